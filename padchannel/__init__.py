@@ -1,0 +1,26 @@
+"""PadChannel: tell a CNN where the image ends, and reproduce the paper that proposed it."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from padchannel.data.loader import ImageLoader
+    from padchannel.nn.convert import convert
+    from padchannel.nn.geometry import output_size
+    from padchannel.nn.variants.pad_channel import PadChannelConv2d
+
+__all__ = ["ImageLoader", "PadChannelConv2d", "convert", "output_size"]
+
+# Imported on first use, so that help, status and statistics start without torch.
+_MODULES = {
+    "ImageLoader": "data.loader",
+    "PadChannelConv2d": "nn.variants.pad_channel",
+    "convert": "nn.convert",
+    "output_size": "nn.geometry",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)
