@@ -1,0 +1,42 @@
+"""The input pipeline of torchvision's reference script, as a baseline."""
+
+from pathlib import Path
+
+import torch
+from torch.utils.data import DataLoader
+from torchvision import transforms
+from torchvision.datasets import ImageFolder
+
+MEAN = (0.485, 0.456, 0.406)
+STD = (0.229, 0.224, 0.225)
+
+
+def train_transform(crop_size: int = 224) -> transforms.Compose:
+    return _normalised(transforms.RandomResizedCrop(crop_size), transforms.RandomHorizontalFlip())
+
+
+def eval_transform(resize_size: int = 256, crop_size: int = 224) -> transforms.Compose:
+    return _normalised(transforms.Resize(resize_size), transforms.CenterCrop(crop_size))
+
+
+def reference_loader(
+    folder: Path, transform: transforms.Compose, *, batch_size: int, workers: int, shuffle: bool
+) -> DataLoader:
+    return DataLoader(
+        ImageFolder(folder, transform),
+        batch_size,
+        shuffle=shuffle,
+        num_workers=workers,
+        pin_memory=torch.cuda.is_available(),
+    )
+
+
+def _normalised(*steps: torch.nn.Module) -> transforms.Compose:
+    return transforms.Compose(
+        [
+            *steps,
+            transforms.PILToTensor(),
+            transforms.ConvertImageDtype(torch.float),
+            transforms.Normalize(MEAN, STD),
+        ]
+    )

@@ -1,0 +1,1 @@
+"""Find samples, decode them, augment them, and put them in batches."""

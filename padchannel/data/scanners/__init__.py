@@ -1,0 +1,1 @@
+"""One scanner for each way of storing images. Each fills the same index."""
