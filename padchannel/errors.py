@@ -1,6 +1,7 @@
 """The failures that users meet. The command line prints these without a traceback."""
 
 import difflib
+import errno
 import signal
 from collections.abc import Iterable
 
@@ -25,9 +26,28 @@ class Stopped(PadChannelError):
     """A signal asked the job to stop, and it did so with its work saved."""
 
     def __init__(self, signal_number: int) -> None:
-        name = signal.Signals(signal_number).name
-        super().__init__(f"Stopped by {name}. Run the same command to continue.")
+        super().__init__(signal_number)
+        self.signal = signal.Signals(signal_number)
         self.exit_status = 128 + signal_number
+
+    def __str__(self) -> str:
+        return f"Stopped by {self.signal.name}. Run the same command to continue."
+
+
+def explain(error: PadChannelError | OSError) -> PadChannelError:
+    """Give an operating system's error a remedy and an exit status."""
+    if isinstance(error, PadChannelError):
+        return error
+    cause = f"{error.filename}: {error.strerror}" if error.filename else str(error)
+    if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+        return PadChannelError(
+            f"{cause}. Saved work is intact: free some disk space, and run the same command."
+        )
+    if error.errno in (errno.EACCES, errno.EPERM, errno.EROFS):
+        return InputError(f"{cause}. Change its permissions, or choose another path.")
+    if error.errno in (errno.ENOENT, errno.ENOTDIR, errno.EISDIR, errno.ENAMETOOLONG):
+        return InputError(f"{cause}. Check the path.")
+    return PadChannelError(cause)
 
 
 def suggest(word: str, known: Iterable[str]) -> str:

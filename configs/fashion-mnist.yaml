@@ -1,0 +1,6 @@
+# A real study that two cores can finish, on 10,000 Fashion-MNIST training images.
+# Its results are in results/fashion-mnist.
+extends: demo.yaml
+seeds: [0, 1, 2, 3, 4]
+epochs: 5
+lr_step_size: 4

@@ -1,0 +1,51 @@
+"""Flags made from the declarations in config.py."""
+
+import argparse
+from collections.abc import Collection
+from typing import Any, Literal, get_args, get_origin
+
+from padchannel.config import Launch, Recipe, Subject, TrainConfig, aliases, expand_shorthand
+
+
+def add_settings(
+    parser: argparse.ArgumentParser, names: Collection[str], help: dict[str, str] | None = None
+) -> None:
+    """Add a flag for each named setting. One that is not typed leaves no value behind."""
+    for section in (Subject, Launch, Recipe):
+        group = parser.add_argument_group(section.__doc__)
+        for name, field in section.model_fields.items():
+            if name not in names:
+                continue
+            options: dict[str, Any] = {"dest": name, "default": argparse.SUPPRESS}
+            text = field.description or ""
+            if choices := _choices(field.annotation):
+                text += f": {', '.join(choices)}"
+            if field.annotation is bool:
+                options["action"] = argparse.BooleanOptionalAction
+            else:
+                options["metavar"] = name.rpartition("_")[2].upper()
+                text += "" if field.default is None else f" (default: {field.default})"
+            if get_origin(field.annotation) is tuple:
+                options |= {"nargs": 2, "metavar": ("MIN", "MAX")}
+            flag = "--" + name.replace("_", "-")
+            group.add_argument(flag, *aliases(name), help=(help or {}).get(name, text), **options)
+            if name == "variant":
+                group.add_argument(
+                    "--pad-channel",
+                    action="store_true",
+                    default=argparse.SUPPRESS,
+                    help="short for --variant pad-channel",
+                )
+
+
+def typed_settings(arguments: argparse.Namespace) -> dict[str, Any]:
+    """The settings that the command line gives, still as text."""
+    known = {*TrainConfig.model_fields, "pad_channel"}
+    typed = {name: value for name, value in vars(arguments).items() if name in known}
+    return expand_shorthand(typed, "The command line")
+
+
+def _choices(annotation: Any) -> list[str]:
+    if get_origin(annotation) is Literal:
+        return list(get_args(annotation))
+    return [choice for part in get_args(annotation) for choice in _choices(part)]

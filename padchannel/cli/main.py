@@ -1,0 +1,47 @@
+"""Train, evaluate and compare CNNs with and without PadChannel."""
+
+import argparse
+import os
+import sys
+from importlib import import_module
+
+from padchannel.errors import PadChannelError, Stopped, explain
+from padchannel.signals import Interrupted, interrupting
+
+COMMANDS = ("train", "evaluate", "analyze", "demo", "study", "status", "pack", "inspect")
+
+
+def main(argv: list[str] | None = None) -> int:
+    argv = sys.argv[1:] if argv is None else argv
+    try:
+        with interrupting():
+            arguments = _parser(argv).parse_args(argv)
+            vars(arguments).pop("run")(arguments)
+            sys.stdout.flush()
+    except Interrupted as interruption:
+        return _fail(Stopped(interruption.signal_number))
+    except BrokenPipeError:  # as in `padchannel status runs | head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    except (PadChannelError, OSError) as error:
+        return _fail(explain(error))
+    return 0
+
+
+def _parser(argv: list[str]) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="padchannel", description=__doc__)
+    subparsers = parser.add_subparsers(required=True, metavar="COMMAND")
+    for name in argv[:1] if argv and argv[0] in COMMANDS else COMMANDS:
+        command = import_module(f"padchannel.cli.{name}")
+        description = command.__doc__ or ""
+        subparser = subparsers.add_parser(
+            name, help=description.splitlines()[0], description=description
+        )
+        command.add_arguments(subparser)
+        subparser.set_defaults(run=command.run)
+    return parser
+
+
+def _fail(error: PadChannelError) -> int:
+    print(error if isinstance(error, Stopped) else f"error: {error}", file=sys.stderr)
+    return error.exit_status

@@ -1,0 +1,232 @@
+"""Every training setting, declared once. Flags, YAML keys and help all come from here."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    TypeAdapter,
+    ValidationError,
+    field_validator,
+    model_validator,
+)
+
+from padchannel.errors import InputError, suggest
+from padchannel.nn.variants import variant_names
+
+AnyCase = BeforeValidator(lambda value: value.lower() if isinstance(value, str) else value)
+EmptyIsUnset = BeforeValidator(lambda value: value or None)
+Location = Annotated[Path, AfterValidator(lambda path: Path(os.path.expanduser(path)).absolute())]  # noqa: PTH111
+Count = Annotated[int, Field(ge=1, le=1_000_000)]
+CountFromZero = Annotated[int, Field(ge=0, le=1_000_000)]
+Pixels = Annotated[int, Field(ge=1, le=8192)]
+Amount = Annotated[float, Field(ge=0)]
+Share = Annotated[float, Field(ge=0, le=1)]
+
+
+def setting(default: Any, help: str, *aliases: str) -> Any:
+    return Field(default, description=help, json_schema_extra={"aliases": list(aliases)})
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
+
+
+class Subject(Settings):
+    """What is trained"""
+
+    model: Annotated[str, AnyCase, Field(pattern=r"^\w+$")] = setting(
+        "resnet18", "a torchvision classifier"
+    )
+    variant: str = setting("baseline", f"padding method: {', '.join(variant_names())}")
+    seed: Annotated[int, Field(ge=0, lt=2**32)] | None = setting(
+        None, "if unset, an existing run keeps its seed and a new run draws one"
+    )
+
+    @field_validator("variant")
+    @classmethod
+    def _known_variant(cls, typed: str) -> str:
+        name = typed.lower().replace("_", "-")
+        if name not in (known := variant_names()):
+            raise ValueError(f"should be one of {', '.join(known)}.{suggest(name, known)}")
+        return name
+
+
+class Recipe(Settings):
+    """The recipe (fixed once a run has started)"""
+
+    epochs: Count = setting(90, "epochs to train; a step schedule can be extended later")
+    batch_size: Count = setting(32, "images in a batch, for each process", "-b")
+    weights: Annotated[str | None, EmptyIsUnset] = setting(
+        None, "start from a torchvision weights name, such as IMAGENET1K_V1, or a checkpoint file"
+    )
+    amp: bool = setting(False, "mixed precision: fp16 with a gradient scaler")
+
+    opt: Annotated[Literal["sgd", "sgd_nesterov", "rmsprop", "adamw"], AnyCase] = setting(
+        "sgd", "optimiser"
+    )
+    lr: Amount = setting(0.1, "initial learning rate")
+    momentum: Share = setting(0.9, "momentum of SGD and RMSprop")
+    weight_decay: Amount = setting(1e-4, "weight decay", "--wd")
+    norm_weight_decay: Amount | None = setting(None, "another decay for normalisation layers")
+    bias_weight_decay: Amount | None = setting(None, "another decay for biases")
+    transformer_embedding_decay: Amount | None = setting(
+        None, "another decay for class tokens and position embeddings"
+    )
+    clip_grad_norm: Annotated[float, Field(gt=0)] | None = setting(None, "largest gradient norm")
+
+    lr_scheduler: Annotated[Literal["steplr", "cosineannealinglr", "exponentiallr"], AnyCase] = (
+        setting("steplr", "schedule that follows the warm-up")
+    )
+    lr_step_size: Count = setting(30, "epochs between the steps of steplr")
+    lr_gamma: Share = setting(0.1, "factor of each step, or of each epoch for exponentiallr")
+    lr_min: Amount = setting(0.0, "final rate of cosineannealinglr")
+    lr_warmup_epochs: CountFromZero = setting(0, "epochs of warm-up")
+    lr_warmup_method: Annotated[Literal["constant", "linear"], AnyCase] = setting(
+        "constant", "shape of the warm-up"
+    )
+    lr_warmup_decay: Share = setting(0.01, "factor at which the warm-up starts")
+
+    label_smoothing: Share = setting(0.0, "label smoothing")
+    mixup_alpha: Amount = setting(0.0, "Mixup's alpha; 0 is off")
+    cutmix_alpha: Amount = setting(0.0, "CutMix's alpha; 0 is off")
+    auto_augment: Annotated[
+        Literal["ra", "ta_wide", "augmix", "imagenet", "cifar10", "svhn"] | None, AnyCase
+    ] = setting(None, "automatic augmentation")
+    ra_magnitude: Annotated[int, Field(ge=0, le=30)] = setting(9, "magnitude of RandAugment")
+    augmix_severity: Annotated[int, Field(ge=1, le=10)] = setting(3, "severity of AugMix")
+    random_erase: Share = setting(0.0, "probability of random erasing")
+    ra_sampler: bool = setting(False, "repeated augmentation; distributed runs only")
+    ra_reps: Annotated[int, Field(ge=1, le=100)] = setting(3, "repeats of --ra-sampler")
+
+    interpolation: Annotated[
+        Literal["nearest", "nearest-exact", "bilinear", "bicubic", "box", "hamming", "lanczos"],
+        AnyCase,
+    ] = setting("bilinear", "resizing filter")
+    train_crop_size: Pixels = setting(224, "side of a training crop")
+    train_crop_scale: tuple[Share, Share] = setting(
+        (0.08, 1.0), "least and greatest share of an image's area in a training crop"
+    )
+    val_resize_size: Pixels = setting(256, "shorter side of a validation image before cropping")
+    val_crop_size: Pixels = setting(224, "side of the central validation crop")
+
+    model_ema: bool = setting(False, "also keep and validate a moving average of the model")
+    model_ema_steps: Count = setting(32, "steps between updates of the average")
+    model_ema_decay: Share = setting(0.99998, "decay of the average")
+
+    world_size: Count = setting(1, "processes that share the run; torchrun sets this")
+    sync_bn: bool = setting(False, "synchronised batch norm; distributed runs only")
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if not 0 < self.train_crop_scale[0] <= self.train_crop_scale[1]:
+            raise ValueError("train_crop_scale should be above 0, with the smaller share first")
+        if self.opt == "sgd_nesterov" and self.momentum == 0:
+            raise ValueError("opt sgd_nesterov needs a momentum above 0")
+        return self
+
+
+class Launch(Settings):
+    """Where and how to run (free to change between launches)"""
+
+    data_path: Annotated[Location | None, EmptyIsUnset] = setting(None, "the dataset")
+    output_dir: Annotated[Location | None, EmptyIsUnset] = setting(
+        None, "the run folder; if unset, runs/MODEL-VARIANT[-seedN]"
+    )
+    resume: Annotated[Location | None, EmptyIsUnset] = setting(
+        None, "continue a checkpoint or run folder, with its seed and settings"
+    )
+    start_epoch: CountFromZero = setting(0, "epoch at which a new run joins the schedule")
+    test_only: bool = setting(False, "only evaluate --resume or --weights")
+    class_order: Annotated[Literal["numeric", "text"] | None, AnyCase] = setting(
+        None, "how numbered classes were ordered, for weights that do not name their classes"
+    )
+    device: Annotated[str, AnyCase] = setting("cuda", "cuda, cuda:N or cpu")
+    workers: Annotated[int, Field(ge=0, le=1024)] | None = setting(
+        None, "parallel image decoders; if unset, follows the usable cores", "-j"
+    )
+    print_freq: Count = setting(10, "steps between progress reports")
+    checkpoint_minutes: Amount = setting(5.0, "time between checkpoints within an epoch")
+    compile: bool = setting(False, "compile the model with torch.compile")
+    use_deterministic_algorithms: bool = setting(False, "bit-identical results on a GPU too")
+    dist_url: str = setting("env://", "where distributed processes meet")
+    backend: Annotated[Literal["pil", "tensor"], AnyCase] = setting("pil", "accepted; no effect")
+    use_v2: bool = setting(False, "accepted; no effect")
+    cache_dataset: bool = setting(False, "accepted; no effect, as the index is always cached")
+
+
+class TrainConfig(Launch, Recipe, Subject):
+    """All the settings of one run."""
+
+    @classmethod
+    def of(cls, values: Mapping[str, Any], source: object = "Invalid setting") -> Self:
+        """Validate `values`, blaming `source` for what is wrong with them."""
+        try:
+            return cls(**values)
+        except ValidationError as error:
+            raise InputError(f"{source}: {_explain(error)}") from None
+
+    def recipe(self) -> dict[str, Any]:
+        """What decides the result, apart from model, variant, seed and data."""
+        return {name: getattr(self, name) for name in Recipe.model_fields}
+
+    def recorded(self) -> dict[str, Any]:
+        """The settings as stored with a run: those that hold wherever its folder is moved."""
+        return self.model_dump(mode="json", exclude={"output_dir", "resume", "test_only"})
+
+    def changes_since(self, earlier: "TrainConfig") -> list[str]:
+        """Why these settings cannot continue a run begun with `earlier`; empty if they can."""
+        fixed = [*Subject.model_fields, *Recipe.model_fields]
+        # The cosine's length and the moving average's rate both depend on the epoch count.
+        extensible = self.lr_scheduler != "cosineannealinglr" and not self.model_ema
+        if extensible and self.epochs > earlier.epochs:
+            fixed.remove("epochs")
+        return [
+            f"{name} was {getattr(earlier, name)} and is now {getattr(self, name)}"
+            for name in fixed
+            if getattr(earlier, name) != getattr(self, name)
+        ]
+
+    def required_data_path(self) -> Path:
+        if self.data_path is None:
+            raise InputError("No dataset was given. Add --data-path FOLDER.")
+        return self.data_path
+
+
+def aliases(name: str) -> list[str]:
+    """The other flags that give a setting, such as --wd."""
+    extra: Any = TrainConfig.model_fields[name].json_schema_extra
+    return extra["aliases"]
+
+
+def expand_shorthand(values: Mapping[str, Any], source: object) -> dict[str, Any]:
+    """Turn `pad_channel` into the variant that it stands for."""
+    expanded = dict(values)
+    if "pad_channel" not in expanded:
+        return expanded
+    typed = expanded.pop("pad_channel")
+    try:
+        wanted = TypeAdapter(bool).validate_python(typed)
+    except ValidationError:
+        raise InputError(f"{source}: pad_channel should be true or false, not {typed!r}.") from None
+    expanded.setdefault("variant", "pad-channel" if wanted else "baseline")
+    variant = TrainConfig.of({"variant": expanded["variant"]}, source).variant
+    if (variant == "pad-channel") != wanted:
+        raise InputError(f"{source}: pad_channel contradicts variant {variant}. Give only one.")
+    return expanded
+
+
+def _explain(error: ValidationError) -> str:
+    problems = []
+    for problem in error.errors():
+        reason = problem["msg"].removeprefix("Value error, ").removeprefix("Input ")
+        if problem["loc"]:
+            reason = f"{problem['loc'][0]} is {problem['input']!r:.80}: {reason}"
+        problems.append(reason)
+    return "; ".join(problems)

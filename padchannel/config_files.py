@@ -1,0 +1,111 @@
+"""Reading settings from YAML files, the user's or the shipped ones."""
+
+from collections.abc import Collection
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from padchannel.config import TrainConfig, aliases, expand_shorthand
+from padchannel.errors import InputError, suggest
+
+MAX_BYTES = 1_000_000
+MAX_EXTENDS = 16
+
+_PACKAGE = Path(__file__).parent
+# A wheel carries the configs inside the package; a checkout has them beside it.
+SHIPPED = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent / "configs"
+
+_KEYS = [*TrainConfig.model_fields, "pad_channel", "extends"]
+_KEY_OF_ALIAS = {alias.lstrip("-"): key for key in TrainConfig.model_fields for alias in aliases(key)}
+
+
+def find_config(name: str | Path, beside: Path = Path()) -> Path:
+    """The file of that path, or else the shipped config of that name."""
+    path = beside / name
+    if path.exists() and not path.is_dir():
+        return path
+    shipped = {file.stem: file for file in SHIPPED.glob("*.yaml")}
+    stem = str(name).removeprefix("configs/").removesuffix(".yaml")
+    if stem in shipped:
+        return shipped[stem]
+    raise InputError(
+        f"There is no config file {path}.{suggest(stem, shipped)} "
+        f"The shipped ones are {', '.join(sorted(shipped))}."
+    )
+
+
+def read_config(name: str | Path, extra_keys: Collection[str] = ()) -> dict[str, Any]:
+    """The checked settings that a file gives, over those of the files that it `extends`.
+
+    The values of `extra_keys` are passed on as text, or as lists of text.
+    """
+    path = first = find_config(name)
+    values: dict[str, Any] = {}
+    for _ in range(MAX_EXTENDS):
+        layer = expand_shorthand(_read_mapping(path, [*_KEYS, *extra_keys]), path)
+        parent = layer.pop("extends", None)
+        extra = {key: layer.pop(key) for key in extra_keys if key in layer}
+        values = TrainConfig.of(layer, path).model_dump(exclude_unset=True) | extra | values
+        if parent is None:
+            return values
+        path = find_config(str(parent), beside=path.parent)
+    raise InputError(f"{first}: 'extends' loops, or leads through over {MAX_EXTENDS} files.")
+
+
+def _read_mapping(path: Path, known: list[str]) -> dict[str, Any]:
+    """Keys and values as typed. The settings' own types, not YAML's, decide what `1e-4` is."""
+    document = _compose(path)
+    if not isinstance(document, yaml.MappingNode):
+        raise InputError(f"{path} holds no settings. Write one 'key: value' on each line.")
+    values: dict[str, Any] = {}
+    for key_node, value_node in document.value:
+        where = f"{path}, line {key_node.start_mark.line + 1}"
+        typed = str(_value(key_node, where))
+        key = typed.strip().lower().lstrip("-").replace("-", "_").replace(" ", "_")
+        key = _KEY_OF_ALIAS.get(key, key)
+        if key in ("models", "variants", "seeds") and key not in known:
+            raise InputError(
+                f"{where}: '{key}' belongs in a study file, for `padchannel study`. "
+                f"A single run takes '{key[:-1]}'."
+            )
+        if key not in known:
+            hint = " Did you mean 'lr'?" if key == "learning_rate" else suggest(key, known)
+            raise InputError(f"{where}: unknown key '{typed}'.{hint or ' See --help for all.'}")
+        if key in values:
+            raise InputError(f"{where}: duplicate key '{key}'. Keep one of the two.")
+        values[key] = _value(value_node, where)
+    return values
+
+
+def _compose(path: Path) -> yaml.Node | None:
+    with path.open("rb") as file:
+        content = file.read(MAX_BYTES + 1)
+    if len(content) > MAX_BYTES:
+        raise InputError(f"{path} is too large for a config: the limit is {MAX_BYTES:,} bytes.")
+    try:
+        depth = 0
+        # Composing recurses, so nesting is checked first, on the flat stream of events.
+        for event in yaml.parse(content, yaml.CSafeLoader):
+            depth += isinstance(event, yaml.CollectionStartEvent)
+            depth -= isinstance(event, yaml.CollectionEndEvent)
+            if depth > 8:
+                raise InputError(f"{path} is nested too deeply. Settings are a flat list of keys.")
+        return yaml.compose(content, yaml.CSafeLoader)
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        raise InputError(
+            f"{path}, line {line}: not valid YAML ({error.problem}). "
+            "Write one 'key: value' on each line, and start comments with '#'."
+        ) from None
+    except yaml.YAMLError:
+        raise InputError(f"{path} is not a text file in UTF-8. Save it as UTF-8.") from None
+
+
+def _value(node: yaml.Node, where: str) -> Any:
+    if isinstance(node, yaml.ScalarNode):
+        unset = node.tag.endswith(":null") or node.value.lower() == "none"
+        return None if unset else node.value.strip()
+    if all(isinstance(item, yaml.ScalarNode) for item in node.value):
+        return [_value(item, where) for item in node.value]
+    raise InputError(f"{where}: a setting is one value or a list of them. Remove the nesting.")

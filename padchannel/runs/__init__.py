@@ -1,0 +1,1 @@
+"""The run folder, the only record of a run: its format, writing and reading."""

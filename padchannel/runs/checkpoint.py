@@ -1,0 +1,142 @@
+"""Checkpoints: writing ours, and reading every form that users bring. Reading runs no code."""
+
+import argparse
+import pickle
+import warnings
+import zipfile
+from dataclasses import dataclass, field
+from pathlib import Path, PosixPath
+from typing import Any
+
+import safetensors.torch
+import torch
+from torch.utils._pytree import tree_map_only
+
+from padchannel.config import Recipe, TrainConfig, expand_shorthand
+from padchannel.errors import InputError
+from padchannel.files import replacing
+from padchannel.runs.folder import Metrics
+from padchannel.runs.record import FORMAT_VERSION, check_version
+
+StateDict = dict[str, torch.Tensor]
+
+
+@dataclass
+class Checkpoint:
+    """A file's entries. Those that its form lacks keep their defaults."""
+
+    model: StateDict
+    optimizer: dict[str, Any] | None = None
+    scaler: dict[str, Any] | None = None
+    model_ema: StateDict | None = None
+    settings: dict[str, Any] = field(default_factory=dict)
+    classes: list[str] | None = None
+    dataset: dict[str, Any] | None = None
+    position: tuple[int, int] = (0, 0)
+    """The epoch and the step within it that come next."""
+    tally: dict[str, float] = field(default_factory=dict)
+    """The unfinished epoch's sums."""
+    history: list[Metrics] = field(default_factory=list)
+    format_version: int | None = None
+    """None for a file that another program wrote."""
+
+    @property
+    def first_epoch(self) -> int:
+        return self.position[0] - len(self.history)
+
+
+def save_checkpoint(checkpoint: Checkpoint, path: Path) -> None:
+    entries = vars(checkpoint) | {"format_version": FORMAT_VERSION}
+    # Plain tensors, so that any program on any machine can load them.
+    entries = tree_map_only(torch.Tensor, lambda tensor: tensor.contiguous().cpu(), entries)
+    with replacing(path) as file:
+        try:
+            torch.save(entries, file)
+        except RuntimeError as error:
+            # On a full disk torch's clean-up fails too, and hides the cause.
+            raise error.__context__ if isinstance(error.__context__, OSError) else error from None
+
+
+def load_checkpoint(path: Path) -> Checkpoint:
+    """Read ours, the reference script's, a bare state dict or a safetensors file."""
+    entries = _read(path)
+    if isinstance(entries, dict) and {"format_version", "position"} <= entries.keys():
+        check_version(entries["format_version"], path)
+        _check_sums(path)
+        return Checkpoint(**entries)
+    if _is_state_dict(entries):
+        return Checkpoint(model=_without_wrappers(entries))
+    for key in ("model", "state_dict"):
+        if isinstance(entries, dict) and _is_state_dict(entries.get(key)):
+            return _from_reference(entries, entries[key], path)
+    raise InputError(f"{path} holds no model weights. Give a checkpoint or a state dict.")
+
+
+def _from_reference(entries: dict[str, Any], weights: StateDict, path: Path) -> Checkpoint:
+    arguments = entries.get("args")
+    given = vars(arguments) if isinstance(arguments, argparse.Namespace) else {}
+    kept = ("model", "pad_channel", "data_path", *Recipe.model_fields)
+    settings = expand_shorthand({name: given[name] for name in kept if name in given}, path)
+    if not given.get("distributed", True):
+        settings["world_size"] = 1
+    epoch = entries.get("epoch")
+    return Checkpoint(
+        model=_without_wrappers(weights),
+        optimizer=entries.get("optimizer"),
+        scaler=entries.get("scaler"),
+        model_ema=entries.get("model_ema"),
+        settings=TrainConfig.of(settings, path).model_dump(mode="json", exclude_unset=True),
+        position=(epoch + 1 if isinstance(epoch, int) else 0, 0),
+    )
+
+
+def _read(path: Path) -> Any:
+    if not path.is_file():
+        raise InputError(f"There is no checkpoint {path}. Check the path.")
+    try:
+        if path.suffix.lower() == ".safetensors":
+            return safetensors.torch.load_file(path)
+        with (
+            torch.serialization.safe_globals([argparse.Namespace, PosixPath]),
+            warnings.catch_warnings(action="ignore"),
+        ):
+            return torch.load(path, map_location="cpu", weights_only=True)
+    except PermissionError:
+        raise
+    except Exception as error:  # torch raises a dozen types for bytes that it cannot parse
+        if isinstance(error, pickle.UnpicklingError) and "GLOBAL" in str(error):
+            raise InputError(
+                f"{path} holds Python objects, and loading them could run code. "
+                "Save only the weights, with torch.save(model.state_dict(), ...)."
+            ) from None
+        raise _damaged(path) from None
+
+
+def _check_sums(path: Path) -> None:
+    """torch writes checksums but never reads them."""
+    with zipfile.ZipFile(path) as archive:
+        if archive.testzip() is not None:
+            raise _damaged(path)
+
+
+def _damaged(path: Path) -> InputError:
+    return InputError(
+        f"{path} is damaged, cut short or not a checkpoint. Restore it from a copy; in a run "
+        "folder, you can also move it away and --resume the other .pth file."
+    )
+
+
+def _is_state_dict(value: Any) -> bool:
+    return (
+        isinstance(value, dict)
+        and bool(value)
+        and all(isinstance(key, str) and torch.is_tensor(item) for key, item in value.items())
+    )
+
+
+def _without_wrappers(weights: StateDict) -> StateDict:
+    """Drop the prefixes that DataParallel and torch.compile add, in any order."""
+    for prefix in ("module.", "_orig_mod."):
+        if all(key.startswith(prefix) for key in weights):
+            return _without_wrappers({key[len(prefix) :]: item for key, item in weights.items()})
+    return weights

@@ -1,0 +1,50 @@
+"""One writer for each run.
+
+These are POSIX record locks, because the kernel frees them when their owner dies, forked loader
+workers do not inherit them, they hold over NFS, and they can be tested without being taken.
+"""
+
+import errno
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from padchannel.errors import RunBusyError
+
+_HELD_ELSEWHERE = (errno.EACCES, errno.EAGAIN)
+# The kernel does not keep a process from itself, and closing any descriptor drops its lock.
+_held_here: set[Path] = set()
+
+
+@contextmanager
+def locked(path: Path) -> Iterator[None]:
+    busy = RunBusyError(
+        f"Another process is writing {path.parent}. Stop it, or choose another --output-dir."
+    )
+    path = path.resolve()
+    if path in _held_here:
+        raise busy
+    with path.open("ab") as file:
+        try:
+            os.lockf(file.fileno(), os.F_TLOCK, 0)
+        except OSError as error:
+            raise busy if error.errno in _HELD_ELSEWHERE else error from None
+        _held_here.add(path)
+        try:
+            yield
+        finally:
+            _held_here.remove(path)
+
+
+def is_locked(path: Path) -> bool:
+    if not path.exists():
+        return False
+    if _held_here and path.resolve() in _held_here:
+        return True
+    with path.open("rb") as file:
+        try:
+            os.lockf(file.fileno(), os.F_TEST, 0)
+        except OSError as error:
+            return error.errno in _HELD_ELSEWHERE
+    return False

@@ -1,0 +1,58 @@
+"""The contents of run.json and progress.json."""
+
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel
+
+from padchannel.errors import InputError
+
+FORMAT_VERSION = 1
+
+
+class DatasetRecord(BaseModel):
+    fingerprint: str
+    classes: int
+    train_images: int
+    val_images: int
+
+    def __str__(self) -> str:
+        return (
+            f"{self.classes:,} classes, {self.train_images:,} + {self.val_images:,} images, "
+            f"fingerprint {self.fingerprint[:12]}"
+        )
+
+
+class LaunchRecord(BaseModel):
+    """One start of the training process."""
+
+    time: str
+    epoch: int
+    step: int
+    device: str
+    commit: str | None
+    versions: dict[str, str]
+
+
+class RunRecord(BaseModel):
+    format_version: int = FORMAT_VERSION
+    dataset: DatasetRecord | None = None
+    first_epoch: int = 0
+    """Above 0 when the earlier epochs were trained elsewhere, so that the history is partial."""
+    launches: list[LaunchRecord] = []
+
+
+class Progress(BaseModel):
+    """The latest news of a run, for `status`. Resuming never depends on it."""
+
+    epochs_done: float = 0.0
+    images_per_second: float | None = None
+    error: str | None = None
+
+
+def check_version(version: Any, path: Path) -> None:
+    if version != FORMAT_VERSION:
+        raise InputError(
+            f"{path} has format version {version}, and this release reads version "
+            f"{FORMAT_VERSION}. Upgrade padchannel."
+        )
