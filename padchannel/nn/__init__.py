@@ -1,0 +1,1 @@
+"""The layers, model conversion, geometry and cost."""

@@ -1,0 +1,153 @@
+"""What the variants' layers share: taking over a convolution, and extra input channels."""
+
+from typing import Any, ClassVar
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from padchannel.errors import InputError
+from padchannel.nn.border import Border
+from padchannel.nn.survey import Site
+
+
+class BorderConv2d(nn.Conv2d):
+    """A convolution that treats its border specially. It takes nn.Conv2d's arguments."""
+
+    border = Border()
+
+    @classmethod
+    def install(cls, sites: list[Site], zero_init: bool) -> None:
+        """Turn each site's convolution into this layer: all of them, or none."""
+        for site in sites:
+            if obstacle := site.obstacle or cls._obstacle(site):
+                raise InputError(f"Cannot convert {site}: it {obstacle}.")
+        for site in sites:
+            cls._take_over(site, zero_init)
+
+    @classmethod
+    def _obstacle(cls, site: Site) -> str | None:
+        if site.is_plain:
+            return None
+        return f"shares or transforms its weight or its input, which {cls.__name__} would not do"
+
+    @classmethod
+    def _take_over(cls, site: Site, zero_init: bool) -> None:
+        # The object stays, as in torch's parametrize, and with it its hooks, mode and aliases.
+        layer: Any = site.conv
+        layer.__class__ = cls
+        layer.border = site.border
+
+    def convolve(self, input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+        return self.border.convolve(self, input, weight, bias, self.groups)
+
+    def count_macs(self, output: Tensor) -> int:
+        """Multiply-accumulates for this output, counted as ptflops counts a convolution's."""
+        return output.numel() * (self.weight[0].numel() + (self.bias is not None))
+
+
+class RefilledConv2d(BorderConv2d):
+    """A convolution that pads in one of torch's other modes, `fill`, where it had zeros."""
+
+    fill: ClassVar[Any]
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, padding_mode=self.fill, **kwargs)
+
+    @classmethod
+    def _take_over(cls, site: Site, zero_init: bool) -> None:
+        super()._take_over(site, zero_init)
+        site.conv.padding_mode = cls.fill
+
+    def forward(self, input: Tensor) -> Tensor:
+        sides = self.border.added(self, input.shape[-2:]).plus(self.border.margin)
+        padded = F.pad(self.border.without_margin(input), sides, self.fill)
+        return F.conv2d(padded, self.weight, self.bias, self.stride, 0, self.dilation, self.groups)
+
+
+class ExtraChannelConv2d(BorderConv2d):
+    """A convolution that appends channels of its own to each group of its input, then pads.
+
+    `in_channels` counts the channels that the caller supplies. The weight has `extra_channels`
+    more, which come last.
+    """
+
+    extra_channels: ClassVar[int]
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.weight = _widened(self.weight, _new_kernels(self, self.extra_channels))
+        self.reset_parameters()
+
+    @staticmethod
+    def planes(content: Tensor) -> Tensor:
+        """The extra channels for an input without padding, as extra_channels x H x W."""
+        raise NotImplementedError
+
+    @property
+    def extra_weight(self) -> Tensor:
+        return self.weight[:, -self.extra_channels :]
+
+    @classmethod
+    def planes_for(cls, input: Tensor, border: Border) -> Tensor:
+        return border.with_margin(cls.planes(border.without_margin(input)))
+
+    def forward(self, input: Tensor) -> Tensor:
+        planes = self.planes_for(input, self.border).expand(*input.shape[:-3], -1, -1, -1)
+        groups = [input] if self.groups == 1 else input.chunk(self.groups, dim=-3)
+        joined = torch.cat([part for group in groups for part in (group, planes)], dim=-3)
+        return self.convolve(joined, self.weight, self.bias)
+
+    @classmethod
+    def _obstacle(cls, site: Site) -> str | None:
+        return None
+
+    @classmethod
+    def _take_over(cls, site: Site, zero_init: bool) -> None:
+        conv = site.conv
+        kernels = _new_kernels(conv, cls.extra_channels, zero_init)
+        if site.is_plain:
+            super()._take_over(site, zero_init)
+            conv.weight = _widened(conv.weight, kernels)
+        else:
+            trains = any(parameter.requires_grad for parameter in conv.parameters())
+            conv.extra = SideBranch(cls, site.border, nn.Parameter(kernels, trains))
+            conv.extra.train(conv.training)
+            conv.register_forward_hook(_add_side_branch, prepend=True)
+
+
+class SideBranch(nn.Module):
+    """The extra channels' share of the output of a convolution that has to stay as it is.
+
+    A layer that standardises its weight would mix new kernels into the statistics of the old
+    ones, so they are kept apart, as `<layer>.extra.weight`.
+    """
+
+    def __init__(
+        self, kind: type[ExtraChannelConv2d], border: Border, weight: nn.Parameter
+    ) -> None:
+        super().__init__()
+        self.kind = kind
+        self.border = border
+        self.weight = weight
+
+
+def _add_side_branch(conv: Any, inputs: tuple[Tensor], output: Tensor) -> Tensor:
+    branch = conv.extra
+    planes = branch.kind.planes_for(inputs[0], branch.border)
+    return output + branch.border.convolve(conv, planes[None], branch.weight)[0]
+
+
+def _new_kernels(conv: nn.Conv2d, channels: int, zero: bool = False) -> Tensor:
+    """nn.Conv2d's default initial values, for the fan-in of the widened layer."""
+    rows, columns = conv.kernel_size
+    kernels = next(conv.parameters()).new_zeros(conv.out_channels, channels, rows, columns)
+    bound = ((conv.in_channels // conv.groups + channels) * rows * columns) ** -0.5
+    return kernels if zero else kernels.uniform_(-bound, bound)
+
+
+def _widened(weight: Tensor, kernels: Tensor) -> nn.Parameter:
+    wide = torch.cat([weight.detach(), kernels], dim=1)
+    if not weight.is_contiguous():
+        wide = wide.contiguous(memory_format=torch.channels_last)
+    return nn.Parameter(wide, weight.requires_grad)

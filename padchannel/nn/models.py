@@ -1,0 +1,200 @@
+"""torchvision's classifiers by name, in any variant, fresh or from saved weights."""
+
+import re
+from bisect import bisect_left
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from functools import cache
+from typing import Any
+
+import torch
+import torchvision
+from torch import Tensor, nn
+from torch.overrides import TorchFunctionMode
+
+from padchannel.errors import InputError, suggest
+from padchannel.nn.convert import convert
+from padchannel.nn.tracing import trace
+from padchannel.nn.variants import variant_names
+
+StateDict = Mapping[str, Tensor]
+
+# These two would return auxiliary outputs beside their logits, and their published weights
+# expect the input transform.
+_INCEPTIONS = ("googlenet", "inception_v3")
+_INCEPTION_OPTIONS = {"aux_logits": False, "transform_input": True, "init_weights": True}
+_AUXILIARY_HEADS = ("aux1.", "aux2.", "AuxLogits.")
+# Published DenseNet and ViT weights have older names than the models do.
+_RENAMED = {
+    r"(denselayer\d+\.(?:norm|conv))\.([12])\.": r"\1\2.",
+    r"\.mlp\.linear_1\.": ".mlp.0.",
+    r"\.mlp\.linear_2\.": ".mlp.3.",
+}
+# No layer but a head is this wide, since it is a prime.
+_TELLTALE_CLASSES = 7919
+_LARGEST_IMAGE = 16384
+
+
+def model_names() -> list[str]:
+    return torchvision.models.list_models(torchvision.models)
+
+
+def build_model(name: str, num_classes: int = 1000, variant: str = "baseline") -> nn.Module:
+    """A freshly initialised classifier.
+
+    The baseline's weights are drawn first, so after one `torch.manual_seed` all variants share
+    them.
+    """
+    return _convert(name, _build_baseline(name, num_classes), variant)
+
+
+def build_skeleton(name: str, num_classes: int = 1000, variant: str = "baseline") -> nn.Module:
+    """The same model on the meta device, in evaluation mode: shapes without data."""
+    with torch.device("meta"):
+        return build_model(name, num_classes, variant).eval()
+
+
+def build_pretrained(name: str, num_classes: int, variant: str, state_dict: StateDict) -> nn.Module:
+    """A classifier with saved weights, either the baseline's or the variant's own.
+
+    Weights that the variant adds start at zero. The head is fresh if the classes differ in number.
+    """
+    saved = _modernised(state_dict)
+    saved_variant = detect_variant(name, saved)
+    if saved_variant not in ("baseline", variant):
+        raise InputError(
+            f"These weights are for the variant '{saved_variant}', not '{variant}'. "
+            f"Use --variant {saved_variant}, or a baseline's weights."
+        )
+    model = build_model(name, num_classes, saved_variant)
+    weights = model.state_dict()
+    if count_classes(name, saved) != num_classes:
+        saved |= {key: weights[key] for key in _head_keys(name)}
+    _check_fit(name, weights, saved)
+    # Updating the model's own dict keeps the version notes that some models insist on.
+    weights.update(saved)
+    model.load_state_dict(weights)
+    return model if saved_variant == variant else _convert(name, model, variant, zero_init=True)
+
+
+def detect_variant(name: str, state_dict: StateDict) -> str:
+    """The variant whose convolutions have these shapes.
+
+    Variants that add no weights cannot be told from "baseline", which is also the answer where
+    none fits.
+    """
+    saved = _modernised(state_dict)
+    _check_name(name)
+    for variant in variant_names():
+        with suppress(InputError):  # Not every variant applies to every model.
+            kernels = _kernel_shapes(name, variant)
+            if all(saved[key].shape == shape for key, shape in kernels.items() if key in saved):
+                return variant
+    return "baseline"
+
+
+def count_classes(name: str, state_dict: StateDict) -> int:
+    key = _head_keys(name)[0]
+    head = state_dict.get(key)
+    if not isinstance(head, Tensor) or head.dim() < 2:
+        raise InputError(f"These weights are not a {name}'s: they lack its last layer, '{key}'.")
+    return len(head)
+
+
+def check_image_size(name: str, variant: str, size: int) -> None:
+    """Refuse a size of square image that the model cannot take, and name one that it can."""
+    require_image_size(build_skeleton(name, variant=variant), f"{name} ({variant})", size)
+
+
+def require_image_size(skeleton: nn.Module, title: str, size: int) -> None:
+    if not 1 <= size <= _LARGEST_IMAGE:
+        raise InputError(f"The image size must be from 1 to {_LARGEST_IMAGE} pixels, not {size}.")
+
+    def takes(side: int) -> bool:
+        return trace(skeleton, torch.empty(1, 3, side, side, device="meta")).error is None
+
+    if takes(size):
+        return
+    usual = 224
+    refusal = f"{title} cannot take images of {size}×{size} pixels."
+    if size > usual:
+        raise InputError(f"{refusal} It is built for {usual}×{usual}.")
+    smallest = bisect_left(range(usual), True, lo=size + 1, key=takes)
+    raise InputError(f"{refusal} The smallest size that it can take is {smallest}.")
+
+
+def _check_name(name: str) -> None:
+    if name not in (names := model_names()):
+        raise InputError(
+            f"Unknown model '{name}'.{suggest(name, names)} The models are torchvision's "
+            "classifiers, such as resnet50 and vgg16_bn."
+        )
+
+
+def _build_baseline(name: str, num_classes: int) -> nn.Module:
+    _check_name(name)
+    options = _INCEPTION_OPTIONS if name in _INCEPTIONS else {}
+    if torch.get_default_device().type != "meta":
+        return torchvision.models.get_model(name, num_classes=num_classes, **options)
+    # RegNet works out its widths with tensors, so only the weights may be without data.
+    with torch.device("cpu"), _WeightsOnMeta():
+        model = torchvision.models.get_model(name, num_classes=num_classes, **options)
+    return model.to("meta")
+
+
+class _WeightsOnMeta(TorchFunctionMode):
+    def __torch_function__(
+        self,
+        func: Callable[..., Any],
+        types: object,
+        args: tuple[Any, ...] = (),
+        kwargs: dict[str, Any] | None = None,
+    ) -> Any:
+        on_meta = {"device": "meta"} if func is torch.empty else {}
+        return func(*args, **(kwargs or {}) | on_meta)
+
+
+def _convert(name: str, model: nn.Module, variant: str, zero_init: bool = False) -> nn.Module:
+    try:
+        return convert(model, variant, zero_init=zero_init)
+    except InputError as error:
+        raise InputError(f"Cannot build {name} as '{variant}'. {error}") from error
+
+
+@cache
+def _head_keys(name: str) -> tuple[str, ...]:
+    weights = build_skeleton(name, _TELLTALE_CLASSES).state_dict()
+    return tuple(key for key, value in weights.items() if value.shape[:1] == (_TELLTALE_CLASSES,))
+
+
+@cache
+def _kernel_shapes(name: str, variant: str) -> dict[str, torch.Size]:
+    weights = build_skeleton(name, variant=variant).state_dict()
+    head = _head_keys(name)
+    return {key: w.shape for key, w in weights.items() if w.dim() == 4 and key not in head}
+
+
+def _modernised(state_dict: StateDict) -> dict[str, Tensor]:
+    weights = {}
+    for key, value in state_dict.items():
+        for old, new in _RENAMED.items():
+            key = re.sub(old, new, key)
+        if not key.startswith(_AUXILIARY_HEADS):
+            weights[key] = value
+    return weights
+
+
+def _check_fit(name: str, expected: StateDict, saved: StateDict) -> None:
+    faults = []
+    for key, value in expected.items():
+        if key in saved and saved[key].shape != value.shape:
+            faults.append(f"'{key}' is {list(saved[key].shape)} instead of {list(value.shape)}")
+        # Weights from before torch counted batches are still in use.
+        elif key not in saved and not key.endswith("num_batches_tracked"):
+            faults.append(f"'{key}' is missing")
+    faults += [f"'{key}' is not in the model" for key in saved if key not in expected]
+    if faults:
+        more = f", and {len(faults) - 3} more" if len(faults) > 3 else ""
+        raise InputError(
+            f"These weights do not fit {name}: {'; '.join(faults[:3])}{more}. Check --model."
+        )

@@ -1,0 +1,37 @@
+"""PadChannel: the first convolution also sees a channel of ones, which is padded with zeros."""
+
+from typing import Any
+
+from torch import Tensor
+
+from padchannel.errors import InputError
+from padchannel.nn.layers import ExtraChannelConv2d
+from padchannel.nn.survey import Survey
+
+
+class PadChannelConv2d(ExtraChannelConv2d):
+    """nn.Conv2d on `[input, 1]`, so that the last channel is 1 on the image and 0 on the padding.
+
+    It takes nn.Conv2d's arguments, with the image's own channel count:
+
+    >>> PadChannelConv2d(3, 64, 7, stride=2, padding=3).weight.shape
+    torch.Size([64, 4, 7, 7])
+    """
+
+    extra_channels = 1
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        if self.padding_mode != "zeros":
+            raise InputError(
+                f"padding_mode='{self.padding_mode}' would fill the mask's border with ones, so it "
+                "could not tell the padding from the image. PadChannel needs zero padding."
+            )
+
+    @staticmethod
+    def planes(content: Tensor) -> Tensor:
+        return content.new_ones((1, content.shape[-2], content.shape[-1]))
+
+
+def apply(survey: Survey, zero_init: bool) -> None:
+    PadChannelConv2d.install(survey.zero_padded_stems(), zero_init)
