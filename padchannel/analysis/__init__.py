@@ -1,0 +1,1 @@
+"""From results to a report: read runs, group them, test the differences, draw."""

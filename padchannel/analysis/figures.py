@@ -1,0 +1,228 @@
+"""The paper's Figures 1, 2 and 4, sized for a printed page.
+
+Each variant has its own colour (from Okabe and Ito's palette for colour-blind readers), marker
+and line, so a figure also reads in grey.
+"""
+
+import io
+import math
+import warnings
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import matplotlib.style
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.ticker import MaxNLocator
+
+from padchannel.analysis import statistics
+from padchannel.analysis.comparison import Sample, by_model
+from padchannel.analysis.curves import Race
+from padchannel.analysis.names import (
+    in_variant_order,
+    model_title,
+    numbered_apart,
+    slug,
+    variant_title,
+)
+
+PAGE_WIDTH = 6.4  # Inches, as are the other lengths here.
+_COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
+_MARKERS = "os^DvPX*"
+_LINES = ("--", "-", "-.", ":", (0, (5, 1)), (0, (3, 1, 1, 1, 1, 1)))
+_STYLE = {
+    "axes.axisbelow": True,
+    "axes.formatter.useoffset": False,
+    "axes.grid": True,
+    "axes.grid.axis": "y",
+    "axes.spines.right": False,
+    "axes.spines.top": False,
+    "axes.titlesize": 9,
+    "font.size": 8,
+    "grid.color": "0.9",
+    "legend.frameon": False,
+    "pdf.fonttype": 42,  # Publishers refuse the default, Type 3.
+    "savefig.dpi": 300,
+    "text.parse_math": False,
+}
+
+
+@dataclass(frozen=True)
+class Picture:
+    #: Its path within the report, without the suffix.
+    stem: str
+    title: str
+    note: str
+    inches: float
+    pdf: bytes
+    png: bytes
+
+
+@dataclass(frozen=True)
+class _Look:
+    colour: str
+    marker: str
+    line: Any
+
+
+def draw_figures(samples: Sequence[Sample], races: Sequence[Race], folder: str) -> list[Picture]:
+    looks = {
+        variant: _Look(*(each[index % len(each)] for each in (_COLOURS, _MARKERS, _LINES)))
+        for index, variant in enumerate(in_variant_order(sample.variant for sample in samples))
+    }
+    complete = all(run.complete for sample in samples for run in sample.runs)
+    caveat = "" if complete else " Incomplete runs are included."
+    with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        return [
+            _render(figure, folder + name, title, note + caveat)
+            for name, title, note, figure in _figures(samples, races, looks)
+        ]
+
+
+def _figures(
+    samples: Sequence[Sample], races: Sequence[Race], looks: dict[str, _Look]
+) -> Iterator[tuple[str, str, str, Figure]]:
+    yield (
+        "figure1",
+        "Figure 1. Mean best top-1 accuracy",
+        "Large marks are means, with their 95% intervals; small ones are single runs. "
+        "Each panel has its own scale.",
+        _means(samples, looks),
+    )
+    if any(sample.stdev is not None for sample in samples):
+        yield (
+            "figure2",
+            "Figure 2. Standard deviation of the best top-1 accuracy",
+            "Bars are sample standard deviations; points are each run's distance from its mean.",
+            _stdevs(samples, looks),
+        )
+    for name, race in zip(numbered_apart(slug(race.model) for race in races), races, strict=True):
+        yield (
+            f"figure4-{name}",
+            f"Figure 4. Validation top-1 accuracy of {model_title(race.model)} by epoch",
+            "Lines are means, and bands span the lowest to the highest run. Marks show the epoch, "
+            f"counted from 0, at which each mean first reaches {race.level:g}%.",
+            _curves(race, looks),
+        )
+
+
+def _means(samples: Sequence[Sample], looks: dict[str, _Look]) -> Figure:
+    figure, panels = _panels(samples, looks, "Best top-1 accuracy (%)")
+    for axes, place, sample in panels:
+        look = looks[sample.variant]
+        test = statistics.one_sample_test(sample.best)
+        error = test.high - sample.mean if test else None
+        axes.errorbar(place + 0.18, sample.mean, error, color=look.colour, marker=look.marker)
+        _scatter(axes, place - 0.15, sample.best, look)
+    return figure
+
+
+def _stdevs(samples: Sequence[Sample], looks: dict[str, _Look]) -> Figure:
+    figure, panels = _panels(samples, looks, "Standard deviation (points)")
+    top = 0.001
+    for axes, place, sample in panels:
+        if sample.stdev is not None:
+            look, distances = looks[sample.variant], [abs(x - sample.mean) for x in sample.best]
+            axes.bar(place + 0.18, sample.stdev, 0.32, color=look.colour)
+            _scatter(axes, place - 0.18, distances, look)
+            top = max(top, sample.stdev, *distances)
+    for axes in figure.axes:
+        axes.set_ylim(0, 1.08 * top)
+    return figure
+
+
+def _panels(
+    samples: Sequence[Sample], looks: dict[str, _Look], label: str
+) -> tuple[Figure, list[tuple[Axes, int, Sample]]]:
+    """A figure with a panel for each model, and the place in it of each sample."""
+    models = by_model(samples)
+    columns = min(len(models), 4 if len(looks) <= 3 else 2)
+    rows = math.ceil(len(models) / columns)
+    width = PAGE_WIDTH if columns > 1 else max(PAGE_WIDTH / 2, min(PAGE_WIDTH, 0.8 * len(looks)))
+    figure = _figure(width, 0.5 + 2.1 * rows)
+    panels = []
+    for index, (model, of_model) in enumerate(models.items()):
+        axes = figure.add_subplot(rows, columns, index + 1, title=model_title(model))
+        axes.set(xlim=(-0.6, len(of_model) - 0.4), ylabel="" if index % columns else label)
+        axes.yaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
+        names = [variant_title(sample.variant) for sample in of_model]
+        # Names that would collide are set at a slant.
+        crowded = max(map(len, names)) * len(names) > 20 * (width / columns - 0.55)
+        slant = {"rotation": 30, "ha": "right", "rotation_mode": "anchor"} if crowded else {}
+        axes.set_xticks(range(len(names)), names, fontsize=7, **slant)
+        panels += [(axes, place, sample) for place, sample in enumerate(of_model)]
+    return figure, panels
+
+
+def _scatter(axes: Axes, place: float, values: Sequence[float], look: _Look) -> None:
+    offsets = np.linspace(-0.1, 0.1, len(values)) if len(values) > 1 else np.zeros(1)
+    style = {"markersize": 3, "markerfacecolor": "none", "markeredgewidth": 0.7, "clip_on": False}
+    axes.plot(place + offsets, values, look.marker, color=look.colour, **style)
+
+
+def _curves(race: Race, looks: dict[str, _Look]) -> Figure:
+    """The whole of training, and beside it a close-up, where the curves can be told apart."""
+    figure = _figure(PAGE_WIDTH, 2.7 + 0.17 * math.ceil(len(race.curves) / 2))
+    whole, close = figure.subplots(1, 2)
+    whole.set(title=model_title(race.model), ylabel="Validation top-1 accuracy (%)")
+    close.set(title="Close-up")
+    handles, crossings = [], []
+    for curve in race.curves:
+        look, epoch = looks[curve.sample.variant], curve.first_reaching(race.level)
+        line = {"color": look.colour, "linestyle": look.line, "linewidth": 1.2}
+        for axes in (whole, close):
+            axes.fill_between(
+                curve.epochs, curve.lowest, curve.highest, color=look.colour, alpha=0.18, lw=0
+            )
+            axes.plot(curve.epochs, curve.mean, marker="." if len(curve.epochs) < 2 else "", **line)
+            if epoch is not None:
+                height = curve.mean[curve.epochs == epoch]
+                axes.plot(epoch, height, look.marker, color=look.colour, markersize=4.5, zorder=3)
+        if epoch is not None:
+            close.axvline(epoch, **line | {"linewidth": 0.6})
+            crossings.append(epoch)
+        outcome = "never reaches {}%" if epoch is None else f"{{}}% at epoch {epoch}"
+        label = f"{variant_title(curve.sample.variant)}: {outcome.format(f'{race.level:g}')}"
+        handles.append(Line2D([], [], marker=look.marker, markersize=4.5, label=label, **line))
+
+    for axes in (whole, close):
+        axes.axhline(race.level, color="0.35", linewidth=0.6)
+        axes.set_xlabel("Epoch")
+        axes.xaxis.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1))
+    _zoom(close, race, crossings)
+    labels = [str(handle.get_label()) for handle in handles]
+    figure.legend(handles, labels, loc="outside lower center", ncols=2, handlelength=3.5)
+    return figure
+
+
+def _zoom(axes: Axes, race: Race, crossings: Sequence[int]) -> None:
+    """Show from a little before the first crossing to the end."""
+    first = min(int(curve.epochs[0]) for curve in race.curves)
+    last = max(int(curve.epochs[-1]) for curve in race.curves)
+    focus = min(crossings, default=(first + 2 * last) // 3)
+    axes.set_xlim(max(first, focus - max(2, (last - first) // 10)) - 0.2, last + 0.2)
+    bands = [
+        band[curve.epochs >= focus]
+        for curve in race.curves
+        for band in (curve.lowest, curve.highest)
+    ]
+    heights = np.concatenate([*bands, [race.level] if crossings else []])
+    span = max(float(np.ptp(heights)), 0.1)
+    axes.set_ylim(heights.min() - 0.6 * span, heights.max() + 0.1 * span)
+
+
+def _figure(width: float, height: float) -> Figure:
+    return Figure((width, height), layout="constrained")
+
+
+def _render(figure: Figure, stem: str, title: str, note: str) -> Picture:
+    pdf, png = io.BytesIO(), io.BytesIO()
+    # Without a date, the same runs give the same file.
+    figure.savefig(pdf, format="pdf", metadata={"Title": title, "CreationDate": None})
+    figure.set_layout_engine("none")  # Laid out once, for both formats.
+    figure.savefig(png, format="png")
+    return Picture(stem, title, note, figure.get_figwidth(), pdf.getvalue(), png.getvalue())

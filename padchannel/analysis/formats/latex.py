@@ -1,0 +1,92 @@
+"""LaTeX. A table needs only the booktabs package; the whole report also needs graphicx."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+
+from padchannel.analysis.figures import Picture
+from padchannel.analysis.report import Report
+from padchannel.analysis.table import Table
+
+#: Characters that fit across a page with one-inch margins, at the size that tables are set in.
+_WIDTH = 112
+
+_REPLACEMENTS = str.maketrans(
+    {character: f"\\{character}" for character in "&%$#_{}"}
+    # After the end of a row, a bare [ or * would be read as its option.
+    | {character: f"{{{character}}}" for character in "[]*`"}
+    | {
+        "\\": r"\textbackslash{}",
+        "~": r"\textasciitilde{}",
+        "^": r"\textasciicircum{}",
+        "<": r"\textless{}",
+        ">": r"\textgreater{}",
+        "|": r"\textbar{}",
+        "–": "--",
+        "×": r"$\times$",
+        "†": r"\dag{}",
+    }
+)
+_PREAMBLE = r"""\documentclass{article}
+\usepackage[T1]{fontenc}
+\usepackage{lmodern,booktabs,graphicx}
+\usepackage[margin=1in]{geometry}
+\begin{document}
+\raggedright
+"""
+
+
+def escape(text: str) -> str:
+    text = " ".join(text.split()).translate(_REPLACEMENTS | {ord("-"): "\0"})
+    # A hyphen before a number is a minus sign, and two hyphens are not a dash.
+    text = re.sub(r"(?<![^\s(])\0(?=\d)", "$-$", text)
+    return re.sub(r"\0(?=\0)", "-{}", text).replace("\0", "-")
+
+
+def table_latex(table: Table, context: str = "") -> str:
+    """A float to \\input. LaTeX numbers it, so the caption drops the paper's number."""
+    caption = " ".join([re.sub(r"^Table \d\. ", "", table.title) + ".", *table.notes, context])
+    return (
+        "\\begin{table*}[tp]\n\\centering\n"
+        f"{_tabulars(table)}\\caption{{{escape(caption)}}}\n\\end{{table*}}\n"
+    )
+
+
+def report_latex(report: Report, pictures: Mapping[str, Sequence[Picture]]) -> str:
+    return "\n".join([_PREAMBLE, *_blocks(report, pictures), "\\end{document}\n"])
+
+
+def _blocks(report: Report, pictures: Mapping[str, Sequence[Picture]]) -> Iterator[str]:
+    for section in report.sections:
+        yield f"\\section*{{{escape(section.group.name)}}}\n{escape(section.group.description)}\n"
+        yield _bullets(section.conclusions)
+        for table in section.tables:
+            yield _exhibit(table.title, _tabulars(table), " ".join(table.notes))
+        for picture in pictures[section.group.name]:
+            graphic = f"\\includegraphics{{{picture.stem}.pdf}}\n"
+            yield _exhibit(picture.title, graphic, picture.note)
+    if report.notes:
+        yield f"\\section*{{Notes}}\n{_bullets(report.notes)}"
+
+
+def _exhibit(title: str, body: str, note: str) -> str:
+    return (
+        f"\\subsubsection*{{{escape(title)}}}\n{body}"
+        f"\\par\\nopagebreak\\smallskip{{\\footnotesize {escape(note)}\\par}}\n"
+    )
+
+
+def _tabulars(table: Table) -> str:
+    parts = "\\par\\medskip\n".join(map(_tabular, table.parts(_WIDTH)))
+    return f"{{\\footnotesize\\setlength{{\\tabcolsep}}{{4pt}}%\n{parts}\\par}}\n"
+
+
+def _tabular(table: Table) -> str:
+    header, *rows = (" & ".join(map(escape, row)) + r" \\" for row in (table.header, *table.rows))
+    start = f"\\begin{{tabular}}{{l{'r' * (len(table.header) - 1)}}}"
+    lines = [start, r"\toprule", header, r"\midrule", *rows, r"\bottomrule", r"\end{tabular}"]
+    return "\n".join(lines) + "\n"
+
+
+def _bullets(items: list[str]) -> str:
+    lines = "".join(f"\\item {escape(item)}\n" for item in items)
+    return f"\\begin{{itemize}}\n{lines}\\end{{itemize}}\n"

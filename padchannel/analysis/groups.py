@@ -1,0 +1,119 @@
+"""Which runs count, and which of them may be pooled."""
+
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import dataclass
+
+from padchannel.analysis import published
+from padchannel.analysis.names import numbered_apart
+from padchannel.analysis.run import Conditions, Run
+from padchannel.config import TrainConfig
+
+_ALWAYS_DESCRIBED = ("lr", "epochs", "batch_size")
+_MAX_NAMED_SETTINGS = 4
+
+
+@dataclass(frozen=True)
+class Group:
+    """The runs of one recipe on one dataset."""
+
+    name: str
+    description: str
+    conditions: Conditions
+    runs: list[Run]
+
+
+@dataclass(frozen=True)
+class LeftOut:
+    run: Run
+    reason: str
+
+
+def select_runs(
+    runs: Iterable[Run], *, include_unfinished: bool = False, include_partial: bool = False
+) -> tuple[list[Run], list[LeftOut]]:
+    counted, left_out = [], []
+    originals: dict[Hashable, Run] = {}
+    # Of two copies, the one that has got further stands.
+    for run in sorted(runs, key=lambda run: (not run.complete, _missing_epochs(run))):
+        if reason := _objection(run, include_unfinished, include_partial):
+            left_out.append(LeftOut(run, reason))
+            continue
+        identity = ("seed", run.seed) if run.seed is not None else run.identity or object()
+        original = originals.setdefault((run.conditions.key, run.model, run.variant, identity), run)
+        if original is run:
+            counted.append(run)
+        else:
+            kind = "a duplicate" if run.best == original.best else f"repeats seed {run.seed}"
+            left_out.append(LeftOut(run, f"{kind} of {original.source}, which counts once"))
+    return counted, left_out
+
+
+def group_runs(runs: Iterable[Run]) -> list[Group]:
+    pools: dict[Hashable, list[Run]] = defaultdict(list)
+    for run in runs:
+        pools[run.conditions.key].append(run)
+    conditions = [pool[0].conditions for pool in pools.values()]
+    names = numbered_apart(_names(conditions))
+    return [
+        Group(name, _description(pool), pool[0].conditions, pool)
+        for name, pool in zip(names, pools.values(), strict=True)
+    ]
+
+
+def _missing_epochs(run: Run) -> int:
+    return 0 if run.complete else -len(run.curve)
+
+
+def _objection(run: Run, include_unfinished: bool, include_partial: bool) -> str | None:
+    if run.best is None:
+        return "unfinished, with no result yet"
+    if not run.finished and not include_unfinished:
+        return f"unfinished, at epoch {max(run.curve)} (--include-unfinished counts it)"
+    if run.partial and not include_partial:
+        missing = max(run.curve) + 1 - len(run.curve)
+        return f"partial history, {missing} earlier epoch(s) missing (--include-partial counts it)"
+    return None
+
+
+def _names(groups: Sequence[Conditions]) -> Iterable[str]:
+    """A file's name, or the learning rate and whatever else tells the recipes apart."""
+    recipes = [_recipe(group) for group in groups if not group.file]
+    differing = [
+        name
+        for name in dict.fromkeys(name for recipe in recipes for name in recipe)
+        if name != "lr" and any(recipe.get(name) != recipes[0].get(name) for recipe in recipes)
+    ]
+    for group in groups:
+        if group.file:
+            yield ", ".join([group.file.stem, *_assignments(group.settings.items())])
+        else:
+            values = _recipe(group)
+            shown = ["lr", *differing][:_MAX_NAMED_SETTINGS]
+            yield ", ".join(_assignments((name, values[name]) for name in shown if name in values))
+
+
+def _recipe(conditions: Conditions) -> dict[str, object]:
+    return {"dataset": conditions.dataset_name, **conditions.settings}
+
+
+def _description(runs: Sequence[Run]) -> str:
+    conditions = runs[0].conditions
+    if conditions.file:
+        if published.are_published(runs):
+            return published.CREDIT
+        return f"From {conditions.file}, which does not record its recipe."
+    defaults = TrainConfig().recipe()
+    notable = _assignments(
+        (name, value)
+        for name, value in conditions.settings.items()
+        if name in _ALWAYS_DESCRIBED or name not in defaults or value != defaults[name]
+    )
+    return (
+        f"Dataset: {conditions.dataset_description}. "
+        f"Recipe: {', '.join(notable)}; otherwise the reference script's defaults."
+    )
+
+
+def _assignments(settings: Iterable[tuple[str, object]]) -> list[str]:
+    return [f"{name}={value}" for name, value in settings]

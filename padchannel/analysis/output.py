@@ -1,0 +1,33 @@
+"""The files of a report."""
+
+from padchannel.analysis.figures import Picture, draw_figures
+from padchannel.analysis.formats.csv_files import accuracy_csv, runs_csv, table_csv
+from padchannel.analysis.formats.html import report_html
+from padchannel.analysis.formats.latex import report_latex, table_latex
+from padchannel.analysis.formats.markdown import report_markdown, table_markdown
+from padchannel.analysis.names import numbered_apart, slug
+from padchannel.analysis.report import Report
+
+
+def report_files(report: Report) -> dict[str, bytes]:
+    """Each file's content by its path. With several groups, each has a folder of its own."""
+    slugs = numbered_apart(slug(section.group.name) for section in report.sections)
+    folders = [f"{name}/" for name in slugs] if len(slugs) != 1 else [""]
+    texts = {"accuracy.csv": accuracy_csv(report), "runs.csv": runs_csv(report)}
+    pictures: dict[str, list[Picture]] = {}
+    for section, folder in zip(report.sections, folders, strict=True):
+        pictures[section.group.name] = draw_figures(section.samples, section.races, folder)
+        for table in section.tables:
+            # A table that is pasted elsewhere still says whose numbers it holds.
+            context = section.group.description
+            texts[f"{folder}{table.name}.md"] = table_markdown(table, context)
+            texts[f"{folder}{table.name}.tex"] = table_latex(table, context)
+            texts[f"{folder}{table.name}.csv"] = table_csv(table)
+    texts["report.md"] = report_markdown(report, pictures)
+    texts["report.tex"] = report_latex(report, pictures)
+    texts["report.html"] = report_html(report, pictures)
+
+    files = {name: text.encode(errors="replace") for name, text in texts.items()}
+    for picture in (picture for group in pictures.values() for picture in group):
+        files |= {f"{picture.stem}.pdf": picture.pdf, f"{picture.stem}.png": picture.png}
+    return files

@@ -1,0 +1,113 @@
+"""The report: every group's tables and conclusions, and what was left out of them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from padchannel.analysis.comparison import Comparison, Sample, by_model, compare, split_samples
+from padchannel.analysis.costs import Costs, count_costs
+from padchannel.analysis.curves import Race, race
+from padchannel.analysis.groups import Group, LeftOut, group_runs, select_runs
+from padchannel.analysis.names import architecture_title
+from padchannel.analysis.paper_tables import accuracy_table, cost_tables
+from padchannel.analysis.review_tables import epochs_table, published_table, statistics_table
+from padchannel.analysis.sources.logs import LogOptions
+from padchannel.analysis.sources.search import find_results
+from padchannel.analysis.table import Table
+from padchannel.analysis.verdicts import verdict
+from padchannel.errors import InputError
+
+MAX_GROUPS = 200
+MAX_ARCHITECTURES = 1000
+
+
+@dataclass(frozen=True)
+class Options:
+    include_unfinished: bool = False
+    include_partial: bool = False
+    #: The accuracy that Figure 4 marks. By default, one just under each model's lowest peak.
+    level: float | None = None
+    logs: LogOptions | None = None
+
+
+@dataclass(frozen=True)
+class Section:
+    """What the report says of one group."""
+
+    group: Group
+    samples: list[Sample]
+    comparisons: dict[tuple[str, str], Comparison]
+    races: list[Race]
+
+    @cached_property
+    def costs(self) -> Costs:
+        return count_costs(self.samples, self.group.conditions)
+
+    @cached_property
+    def tables(self) -> list[Table]:
+        tables = [
+            accuracy_table(self.samples, self.comparisons),
+            *cost_tables(self.costs),
+            statistics_table(self.comparisons),
+            epochs_table(self.races, self.comparisons),
+            published_table(self.samples, self.group.conditions),
+        ]
+        return [table for table in tables if table and table.rows]
+
+    @cached_property
+    def conclusions(self) -> list[str]:
+        return [verdict(each, self.comparisons) for each in by_model(self.samples).values()]
+
+
+@dataclass(frozen=True)
+class Report:
+    sections: list[Section]
+    left_out: list[LeftOut]
+    reading_notes: list[str]
+
+    @cached_property
+    def notes(self) -> list[str]:
+        """Everything that a reader must know beside the tables."""
+        notes = [] if self.sections else ["No run can be counted yet, so there are no tables."]
+        for each in self.left_out:
+            run = each.run
+            title = architecture_title(run.model, run.variant)
+            notes.append(f"Left out: {run.source} ({title}): {each.reason}.")
+        for section in self.sections:
+            notes += [
+                f"Counted as asked, though {'partial' if run.finished else 'unfinished'}: "
+                f"{run.source}."
+                for run in section.group.runs
+                if not run.complete
+            ]
+        unknown = dict.fromkeys(name for each in self.sections for name in each.costs.unknown)
+        if unknown:
+            notes.append(f"Not in Tables 2 and 3, as we cannot build them: {', '.join(unknown)}.")
+        return notes + self.reading_notes
+
+
+def build_report(paths: Sequence[Path], options: Options) -> Report:
+    if options.level is not None and not 0 < options.level <= 100:
+        raise InputError("--level is a top-1 accuracy in percent, such as 75.75.")
+    findings = find_results(paths, options.logs or LogOptions())
+    counted, left_out = select_runs(
+        findings.runs,
+        include_unfinished=options.include_unfinished,
+        include_partial=options.include_partial,
+    )
+    rows = {(run.conditions.key, run.model, run.variant) for run in counted}
+    if len(rows) > MAX_ARCHITECTURES or len({key for key, _, _ in rows}) > MAX_GROUPS:
+        raise InputError(
+            f"One report holds up to {MAX_GROUPS} groups and {MAX_ARCHITECTURES:,} rows of "
+            "Table 1. Analyse these results in parts."
+        )
+    sections = [_section(group, options.level) for group in group_runs(counted)]
+    return Report(sections, left_out, findings.notes)
+
+
+def _section(group: Group, level: float | None) -> Section:
+    samples = split_samples(group.runs)
+    with_curves = by_model(sample for sample in samples if sample.last)
+    races = [race(of_model, level) for of_model in with_curves.values()]
+    return Section(group, samples, compare(samples), races)

@@ -1,0 +1,1 @@
+"""Readers that turn run folders, console logs and CSV files into runs."""

@@ -1,0 +1,109 @@
+"""The console log of torchvision's reference script, parsed into the launches that wrote it.
+
+A real log is 400,000 lines of progress around a hundred results. So this searches the bytes for
+the few lines that matter, and never splits the file into lines.
+"""
+
+import ast
+import mmap
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from padchannel.errors import InputError
+
+MAX_NAMESPACE_BYTES = 100_000
+
+_EPOCH = b"Epoch: ["
+_EPOCH_LINE = re.compile(rb"Epoch: \[(\d{1,9})\]")
+_STEPS = re.compile(rb"\]\s+\[\s*\d+/(\d{1,12})\]")
+_RESULT = re.compile(rb"Acc@1\s+(\d{1,3}\.\d+)\s+Acc@5\s+(\d+\.\d+)")
+_RESULT_PREFIX = re.compile(rb"(Test:|\*)\s+$")
+
+
+@dataclass
+class Launch:
+    path: Path
+    #: The script's arguments, or None where the log lacks its Namespace line.
+    arguments: dict[str, object] | None
+    #: Top-1 and top-5 accuracy by epoch.
+    results: dict[int, tuple[float, float]] = field(default_factory=dict)
+    steps_per_epoch: int | None = None
+    #: The script printed its closing line.
+    ended: bool = False
+
+
+def read_launches(path: Path) -> list[Launch]:
+    """The launches in a file, in order. There are none in a file that is not such a log."""
+    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as log:
+        launches = [Launch(path, None)]
+        start = 0
+        for position, arguments in _namespaces(path, log):
+            _read_results(log, start, position, launches)
+            launches.append(Launch(path, arguments))
+            start = position
+        _read_results(log, start, len(log), launches)
+    return [launch for launch in launches if launch.arguments or launch.results]
+
+
+def _occurrences(log: mmap.mmap, word: bytes, start: int, end: int) -> Iterator[int]:
+    while (start := log.find(word, start, end)) >= 0:
+        yield start
+        start += len(word)
+
+
+def _namespaces(path: Path, log: mmap.mmap) -> Iterator[tuple[int, dict[str, object]]]:
+    for position in _occurrences(log, b"Namespace(", 0, len(log)):
+        end = log.find(b"\n", position, position + MAX_NAMESPACE_BYTES)
+        line = log[position : end if end >= 0 else position + MAX_NAMESPACE_BYTES].splitlines()[0]
+        # Tracebacks and other libraries mention Namespace too.
+        if re.search(rb"[( ]model=['\"]", line):
+            yield position, _parse_namespace(path, line.decode(errors="replace"))
+
+
+def _parse_namespace(path: Path, line: str) -> dict[str, object]:
+    # Some objects print as <Weights.DEFAULT: ...>, which is not Python.
+    source = re.sub(r"(?<==)<[^<>]*>(?=[,)])", lambda match: repr(match[0]), line)
+    try:
+        call = ast.parse(source[: source.rfind(")") + 1], mode="eval").body
+        if isinstance(call, ast.Call):
+            return {keyword.arg: _value(keyword.value) for keyword in call.keywords if keyword.arg}
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        pass
+    raise InputError(
+        f"{path}: its Namespace line is cut off or garbled. Restore it as one line, "
+        "or delete it and pass --model and --variant."
+    )
+
+
+def _value(node: ast.expr) -> object:
+    """A literal's value. Anything else, such as PosixPath('runs'), is kept as text, never run."""
+    try:
+        return ast.literal_eval(node)
+    except (ValueError, TypeError):
+        if isinstance(node, ast.Call) and len(node.args) == 1:
+            return _value(node.args[0])
+        return ast.unparse(node)
+
+
+def _read_results(log: mmap.mmap, start: int, end: int, launches: list[Launch]) -> None:
+    """Add the results between two Namespace lines to the last launch."""
+    launch, previous = launches[-1], -1
+    for position in _occurrences(log, b"Acc@1", start, end):
+        result = _RESULT.match(log, position)
+        if not result or not _RESULT_PREFIX.search(log[max(0, position - 16) : position]):
+            continue  # Progress, or the moving average's result.
+        # A result belongs to the epoch named since the last one. Others come from --test-only.
+        named = _EPOCH_LINE.match(log, max(log.rfind(_EPOCH, start, position), start))
+        if named:
+            epoch = int(named[1])
+            if epoch <= previous:  # Launched again, and the Namespace line was lost.
+                launch = Launch(launch.path, launch.arguments)
+                launches.append(launch)
+            if not launch.results and (steps := _STEPS.search(log, start, named.end() + 32)):
+                launch.steps_per_epoch = int(steps[1])
+            launch.results[epoch] = float(result[1]), float(result[2])
+            previous = epoch
+        start = result.end()
+    launch.ended = log.find(b"Training time", start, end) >= 0

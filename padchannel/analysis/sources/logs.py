@@ -1,0 +1,201 @@
+"""Runs from the launches in console logs: a resumed launch continues the run that it resumes."""
+
+import math
+import posixpath
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
+from functools import cache
+
+from padchannel.analysis.names import BASELINE, PAD_CHANNEL, parse_names
+from padchannel.analysis.published import IMAGENET_TRAIN_IMAGES
+from padchannel.analysis.run import Conditions, Run
+from padchannel.analysis.sources.launches import Launch
+from padchannel.config import TrainConfig
+from padchannel.errors import InputError
+
+#: Arguments that do not decide a result, besides those that our own settings know as such.
+_BOOKKEEPING = {"distributed", "dist_backend", "gpu", "local_rank", "pad_channel", "rank"}
+
+
+@dataclass(frozen=True)
+class LogOptions:
+    """What the user tells us that the logs do not."""
+
+    model: str | None = None
+    variant: str | None = None
+    #: Arguments whose differences do not matter, such as the path to one dataset's two copies.
+    ignore: Collection[str] = ()
+
+    def __post_init__(self) -> None:
+        if (self.model is None) != (self.variant is None):
+            raise InputError("Give --model and --variant together.")
+        for name in self.ignore:
+            if name in _default_recipe():
+                raise InputError(f"--ignore {name}: runs with different recipes are never pooled.")
+
+
+def runs_from_launches(launches: Iterable[Launch], options: LogOptions) -> list[Run]:
+    chains: list[list[Launch]] = []
+    strays: list[list[Launch]] = []
+    idle = []
+    for launch in launches:
+        if _argument(launch, "test_only"):
+            continue
+        if not launch.results:
+            idle.append(launch)
+        elif min(launch.results) == 0:
+            chains.append([launch])
+        elif chain := _resumed_in_same_file(launch, chains + strays):
+            chain.append(launch)
+        else:
+            strays.append([launch])
+    # A job that a scheduler restarted has a log file for each launch, in any order of names.
+    for stray in sorted(strays, key=lambda chain: min(chain[0].results)):
+        if chain := _resumed_in_other_file(stray[0], chains):
+            chain.extend(stray)
+        else:
+            chains.append(stray)
+    productive = {launch.path for chain in chains for launch in chain}
+    chains += {launch.path: [launch] for launch in idle if launch.path not in productive}.values()
+    return [_run(chain, options) for chain in chains]
+
+
+def _argument(launch: Launch, name: str) -> object:
+    return (launch.arguments or {}).get(name)
+
+
+def _could_continue(launch: Launch, chain: list[Launch]) -> bool:
+    names = ("model", "variant", "pad_channel", "seed")
+    return all(_argument(launch, name) == _argument(chain[-1], name) for name in names)
+
+
+def _wrote_checkpoint(launch: Launch, chain: list[Launch]) -> bool:
+    checkpoint, folder = _argument(launch, "resume"), _argument(chain[-1], "output_dir")
+    return bool(checkpoint) and posixpath.normpath(str(folder)) == posixpath.normpath(
+        posixpath.dirname(str(checkpoint))
+    )
+
+
+def _resumed_in_same_file(launch: Launch, chains: list[list[Launch]]) -> list[Launch] | None:
+    candidates = [
+        chain
+        for chain in chains
+        if chain[-1].path == launch.path and _could_continue(launch, chain)
+    ]
+    certain = [chain for chain in candidates if _wrote_checkpoint(launch, chain)]
+    if certain:
+        return certain[-1]
+    # Otherwise only the last run can be meant, and not if it had finished by an earlier epoch.
+    if candidates and not _finished(candidates[-1]):
+        return candidates[-1]
+    return candidates[0] if len(candidates) == 1 else None
+
+
+def _resumed_in_other_file(launch: Launch, chains: list[list[Launch]]) -> list[Launch] | None:
+    candidates = [
+        chain
+        for chain in chains
+        if _could_continue(launch, chain)
+        and _wrote_checkpoint(launch, chain)
+        and min(launch.results) - 1 in _results(chain)
+    ]
+    return candidates[0] if len(candidates) == 1 else None
+
+
+def _results(chain: list[Launch]) -> dict[int, tuple[float, float]]:
+    """Where a resume repeats epochs, the later result stands."""
+    results = {epoch: result for launch in chain for epoch, result in launch.results.items()}
+    return dict(sorted(results.items()))
+
+
+def _finished(chain: list[Launch]) -> bool:
+    epochs = _argument(chain[-1], "epochs")
+    return epochs - 1 in _results(chain) if isinstance(epochs, int) else chain[-1].ended
+
+
+def _run(chain: list[Launch], options: LogOptions) -> Run:
+    results = _results(chain)
+    curve = {epoch: top1 for epoch, (top1, _) in results.items()}
+    seed = _argument(chain[0], "seed")
+    launches = f", {len(chain)} launches" if len(chain) > 1 else ""
+    return Run(
+        *_names(chain[0], options),
+        conditions=_conditions(chain, options),
+        source=" + ".join(dict.fromkeys(str(launch.path) for launch in chain)),
+        best=max(curve.values(), default=None),
+        curve=curve,
+        seed=seed if isinstance(seed, int) else None,
+        identity=tuple(results.items()),
+        finished=_finished(chain),
+        partial=len(curve) <= max(curve, default=-1),
+        provenance=f"console log{launches}",
+    )
+
+
+def _names(launch: Launch, options: LogOptions) -> tuple[str, str]:
+    if launch.arguments is None:
+        model, variant = options.model, options.variant
+    else:
+        model = str(launch.arguments.get("model"))
+        padded = launch.arguments.get("pad_channel")
+        variant = PAD_CHANNEL if padded else str(launch.arguments.get("variant") or BASELINE)
+    if model is None:
+        raise InputError(
+            f"{launch.path} has no Namespace line to say what was trained. "
+            "Name it, for example with --model resnet50 --variant baseline."
+        )
+    try:
+        return parse_names(model, variant)
+    except InputError as error:
+        raise InputError(f"{launch.path}: {error}.") from None
+
+
+def _conditions(chain: list[Launch], options: LogOptions) -> Conditions:
+    if chain[0].arguments is None:
+        return Conditions(file=chain[0].path)
+    recipes = [_recipe(launch, options) for launch in chain]
+    settings = {}
+    for name in dict.fromkeys(name for recipe in recipes for name in recipe):
+        values = [recipe.get(name) for recipe in recipes]
+        # A run whose recipe changed on the way belongs with neither recipe's runs.
+        steady = name == "epochs" or all(value == values[0] for value in values)
+        settings[name] = values[-1] if steady else " then ".join(dict.fromkeys(map(str, values)))
+
+    # A log does not say what its dataset was, but the number of steps gives away the size.
+    path, steps = settings.pop("data_path", None), chain[0].steps_per_epoch
+    batch, processes = settings["batch_size"], settings["world_size"]
+    full_imagenet = (
+        isinstance(batch, int)
+        and isinstance(processes, int)
+        and batch * processes > 0
+        and steps == math.ceil(IMAGENET_TRAIN_IMAGES / (batch * processes))
+    )
+    place = str(path or "unnamed")
+    return Conditions(
+        settings,
+        dataset=(path, steps),
+        dataset_name=place,
+        dataset_description=place + (f", {steps:,} steps an epoch" if steps else ""),
+        full_imagenet=full_imagenet,
+    )
+
+
+def _recipe(launch: Launch, options: LogOptions) -> dict[str, object]:
+    """A fork's own arguments are kept, since we cannot know that they change nothing."""
+    defaults = _default_recipe()
+    unimportant = (_BOOKKEEPING | set(TrainConfig.model_fields)) - {*defaults, "data_path"}
+    recipe = defaults | {
+        name: value
+        for name, value in (launch.arguments or {}).items()
+        if name not in unimportant and name not in options.ignore
+    }
+    for name in ("opt", "lr_scheduler"):  # The script ignores their letter case.
+        recipe[name] = str(recipe[name]).lower()
+    if "data_path" in recipe:
+        recipe["data_path"] = posixpath.normpath(str(recipe["data_path"]))
+    return recipe
+
+
+@cache
+def _default_recipe() -> dict[str, object]:
+    return TrainConfig().recipe()

@@ -1,0 +1,105 @@
+"""The tests. Each returns None where the runs cannot support it. docs/analysis.md explains them."""
+
+import bisect
+import math
+import statistics
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from scipy import stats
+
+ALPHA = 0.05
+POWER = 0.8
+MAX_SEEDS = 10_000
+#: A spread below this many points is floating-point noise, and testing against it is meaningless.
+_NOISE = 1e-9
+
+Values = Sequence[float]
+
+
+@dataclass(frozen=True)
+class Test:
+    """A difference's one-sided p-value (that it is above zero) and two-sided 95% interval."""
+
+    p_value: float
+    low: float
+    high: float
+
+
+def mean(values: Values) -> float:
+    return statistics.fmean(values)
+
+
+def stdev(values: Values) -> float | None:
+    return statistics.stdev(values) if len(values) > 1 else None
+
+
+def student_test(variant: Values, baseline: Values) -> Test | None:
+    """The paper's test: Student's t, with pooled variance."""
+    spread = _pooled_stdev(variant, baseline)
+    if spread is None:
+        return None
+    error = spread * math.sqrt(1 / len(variant) + 1 / len(baseline))
+    return _t_test(mean(variant) - mean(baseline), error, len(variant) + len(baseline) - 2)
+
+
+def welch_test(ours: Values, theirs: Values) -> Test | None:
+    if _pooled_stdev(ours, theirs) is None:
+        return None
+    shares = [(statistics.variance(each) / len(each), len(each) - 1) for each in (ours, theirs)]
+    variance = sum(share for share, _ in shares)
+    freedom = variance**2 / sum(share**2 / degrees for share, degrees in shares)
+    return _t_test(mean(ours) - mean(theirs), math.sqrt(variance), freedom)
+
+
+def one_sample_test(values: Values) -> Test | None:
+    """Given the differences within pairs, this is the paired test."""
+    spread = stdev(values)
+    if spread is None or spread < _NOISE:
+        return None
+    return _t_test(mean(values), spread / math.sqrt(len(values)), len(values) - 1)
+
+
+def variance_drop_p(variant: Values, baseline: Values) -> float | None:
+    """The one-sided F-test that the variant's variance is the smaller."""
+    after, before = stdev(variant), stdev(baseline)
+    if after is None or before is None or min(after, before) < _NOISE:
+        return None
+    return float(stats.f.cdf((after / before) ** 2, len(variant) - 1, len(baseline) - 1))
+
+
+def holm(p_values: Sequence[float | None]) -> list[float | None]:
+    ranked = sorted((p, index) for index, p in enumerate(p_values) if p is not None)
+    adjusted: list[float | None] = [None] * len(p_values)
+    floor = 0.0
+    for rank, (p, index) in enumerate(ranked):
+        floor = adjusted[index] = max(floor, min(1.0, (len(ranked) - rank) * p))
+    return adjusted
+
+
+def seeds_needed(variant: Values, baseline: Values) -> int | None:
+    """Runs per side for the paper's test to detect the observed gain; MAX_SEEDS + 1 if more."""
+    spread, gain = _pooled_stdev(variant, baseline), mean(variant) - mean(baseline)
+    if spread is None or gain < _NOISE:
+        return None
+
+    def enough(runs: int) -> bool:
+        freedom, shift = 2 * runs - 2, gain / spread * math.sqrt(runs / 2)
+        # Far past any threshold, where scipy's noncentral t can give NaN.
+        return shift > 20 or stats.nct.sf(stats.t.isf(ALPHA, freedom), freedom, shift) >= POWER
+
+    return bisect.bisect_left(range(MAX_SEEDS + 1), True, lo=2, key=enough)
+
+
+def _pooled_stdev(first: Values, second: Values) -> float | None:
+    if min(len(first), len(second)) < 2:
+        return None
+    squares = sum(statistics.variance(each) * (len(each) - 1) for each in (first, second))
+    spread = math.sqrt(squares / (len(first) + len(second) - 2))
+    return spread if spread >= _NOISE else None
+
+
+def _t_test(difference: float, error: float, freedom: float) -> Test:
+    margin = error * float(stats.t.isf(ALPHA / 2, freedom))
+    p_value = float(stats.t.sf(difference / error, freedom))
+    return Test(p_value, difference - margin, difference + margin)
