@@ -1,12 +1,62 @@
-"""Opening a dataset."""
+"""Opening a dataset in any layout, with labels that agree between its splits."""
 
+import shlex
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
-from padchannel.data.index import Index, Sample
+import numpy as np
+
+from padchannel.data.imagenet import imagenet_classes
+from padchannel.data.index import Index
+from padchannel.data.index_cache import cached_scan
+from padchannel.data.layouts import UNSPLIT, find_sources, not_found
+from padchannel.data.messages import reason, some
+from padchannel.data.scanners.packs import PACK
+from padchannel.data.scanners.parquet import PARQUET
+from padchannel.data.scanners.source import Source
 from padchannel.errors import InputError
 
-SPLITS = ("train", "val")
-_EXTENSIONS = {".jpg", ".jpeg", ".png", ".ppm", ".bmp", ".pgm", ".tif", ".tiff", ".webp"}
+SPLITS = {"train": "training split", "val": "validation split with labels"}
+
+
+def open_split(path: str | Path, split: str) -> Index:
+    """One split. Validation takes the training classes; a bare folder serves as either split."""
+    check_split(split)
+    with _reading(path) as root:
+        sources = _readable_in_place(root)
+        if UNSPLIT in sources:
+            return _scan(sources[UNSPLIT])
+        if split not in sources:
+            raise not_found(root, SPLITS[split])
+        if split == "train":
+            return _scan_training(sources["train"])
+        val = _scan(sources["val"])
+        if "train" not in sources:
+            return val
+        if list_classes := sources["train"].list_classes:
+            return val.with_classes(list_classes())
+        if val.classes == imagenet_classes():  # Spare an evaluation the scan of a million images.
+            return val
+        return _agree(_scan_training(sources["train"]), val)
+
+
+def open_dataset(path: str | Path) -> tuple[Index, Index]:
+    """The training and validation splits. Both must exist: neither stands in for the other."""
+    with _reading(path) as root:
+        sources = _readable_in_place(root)
+        for split, description in SPLITS.items():
+            if split not in sources:
+                raise not_found(root, description)
+        indexes = _scan_all(sources)
+        return indexes["train"], indexes["val"]
+
+
+def open_for_packing(path: str | Path) -> dict[str, Index]:
+    """Whichever splits there are, Parquet included."""
+    with _reading(path) as root:
+        return _scan_all(find_sources(root))
 
 
 def check_split(split: str) -> None:
@@ -14,29 +64,64 @@ def check_split(split: str) -> None:
         raise InputError(f"The split is {split!r}; give 'train' or 'val'.")
 
 
-def open_split(path: str | Path, split: str) -> Index:
-    check_split(split)
-    root = Path(path).absolute()
-    folder = root / split if (root / split).is_dir() else root
-    samples = [
-        Sample(str(file.relative_to(folder)), name, -1)
-        for name in _classes(folder)
-        for file in (folder / name).rglob("[!.]*")
-        if file.suffix.lower() in _EXTENSIONS
-    ]
-    if not samples:
-        raise InputError(f"Found no class folders with images in {folder}.")
-    index = Index.build("class folders", folder, samples)
-    if split == "val" and (root / "train").is_dir():
-        return index.with_classes(_classes(root / "train"))
+@contextmanager
+def _reading(path: str | Path) -> Iterator[Path]:
+    try:
+        yield Path(path).expanduser().resolve()
+    except (OSError, RuntimeError) as error:  # The latter for a loop of links.
+        culprit = getattr(error, "filename", None) or path
+        raise InputError(f"Cannot read {culprit}: {reason(error)}.") from error
+
+
+def _readable_in_place(root: Path) -> dict[str, Source]:
+    sources = find_sources(root)
+    if any(source.layout == PARQUET for source in sources.values()):
+        pack = f"{root}-pack"
+        raise InputError(
+            f"{root} is in {PARQUET}, whose images cannot be read in random order. Convert it "
+            f"once, without loss, and give {pack} as the data path:\n"
+            f"  {shlex.join(['padchannel', 'pack', str(root), pack])}"
+        )
+    return sources
+
+
+def _scan_all(sources: dict[str, Source]) -> dict[str, Index]:
+    if "train" not in sources:
+        return {split: _scan(source) for split, source in sources.items()}
+    indexes = {"train": _scan_training(sources["train"])}
+    if "val" in sources:
+        train, val = sources["train"], sources["val"]
+        if (train.root.resolve(), train.inputs) == (val.root.resolve(), val.inputs) and (
+            train.layout != PACK
+        ):
+            raise InputError(f"{val.root} is a link to the training images. Give it its own.")
+        indexes["val"] = _agree(indexes["train"], _scan(val))
+    return indexes
+
+
+def _scan(source: Source) -> Index:
+    index = source.scan(lambda _: None) if source.layout == PACK else cached_scan(source)
+    if not len(index):
+        raise not_found(source.root, "images")
     return index
 
 
-def open_dataset(path: str | Path) -> tuple[Index, Index]:
-    if not all((Path(path) / split).is_dir() for split in SPLITS):
-        raise InputError(f"Training needs the folders train and val in {path}.")
-    return open_split(path, "train"), open_split(path, "val")
+def _scan_training(source: Source) -> Index:
+    index = _scan(source)
+    counts = np.bincount(index.labels, minlength=len(index.classes))
+    if not index.numbers and not counts.all():
+        empty = [index.classes[label] for label in np.flatnonzero(counts == 0)]
+        raise InputError(
+            f"In {index.root}, these classes have no images: {some(empty)}. "
+            "Restore the images, or remove the class."
+        )
+    return index
 
 
-def _classes(folder: Path) -> list[str]:
-    return sorted(entry.name for entry in folder.glob("[!.]*") if entry.is_dir())
+def _agree(train: Index, val: Index) -> Index:
+    if val.numbered and train.numbers and not train.numbered:
+        # Often only the training files are named after their class. The integers mean the same.
+        name_of = dict(zip(train.numbers, train.classes, strict=True))
+        names = tuple(name_of.get(number, str(number)) for number in val.numbers)
+        val = replace(val, classes=names, numbered=False)
+    return val.with_classes(train.classes)

@@ -14,6 +14,7 @@ from typing import NamedTuple, Self
 import numpy as np
 import xxhash
 
+from padchannel.data.messages import some
 from padchannel.errors import InputError
 
 MAX_IMAGE_BYTES = 1 << 30
@@ -47,7 +48,8 @@ class Index:
     places: np.ndarray
     names: np.ndarray  # The bytes of all names, end to end.
     stems_digest: str
-    numbered: bool = False  # The dataset gave only integer labels, and the classes spell them.
+    numbers: tuple[int, ...] = ()  # Each class's integer, in a dataset that labels with integers.
+    numbered: bool = False  # Nothing says what those integers mean, so the classes just spell them.
 
     @classmethod
     def build(
@@ -110,7 +112,8 @@ class Index:
         return digest.hexdigest()[:16]
 
     def describe(self) -> str:
-        return f"{self.layout}, {len(self.classes):,} classes, {len(self):,} images"
+        classes = "numbered classes" if self.numbered else "classes"
+        return f"{self.layout}, {len(self.classes):,} {classes}, {len(self):,} images"
 
     def with_classes(self, names: Sequence[str]) -> Self:
         """The same samples, each labelled by the place of its class in `names`."""
@@ -124,7 +127,7 @@ class Index:
                 "Remove or rename the others."
             )
         relabel = np.array([label_of.get(name, -1) for name in self.classes], "<i4")
-        return replace(self, classes=tuple(names), labels=relabel[self.labels])
+        return replace(self, classes=tuple(names), labels=relabel[self.labels], numbers=())
 
     def name(self, sample: int) -> str:
         ends = self.places["name_end"]
@@ -162,12 +165,6 @@ class Index:
         where = self.locate(sample), int(self.places["offset"][sample])
         when = status.st_size, status.st_mtime_ns, status.st_ctime_ns
         return xxhash.xxh3_64_intdigest(ascii((where, when)).encode())
-
-
-def some(names: Sequence[object], limit: int = 5) -> str:
-    """The first few of many names, for an error message."""
-    more = f" and {len(names) - limit:,} more" if len(names) > limit else ""
-    return ", ".join(map(str, names[:limit])) + more
 
 
 def _encode(name: str) -> bytes:

@@ -8,7 +8,7 @@ import simplejpeg
 
 START, END = b"\xff\xd8", b"\xff\xd9"
 
-# Subsampled chroma is interpolated from its neighbours, so a cut changes this many pixels beside it.
+# Subsampled chroma is interpolated from its neighbours, so a cut changes the pixels this near.
 CHROMA_MARGIN = 2
 
 _BASELINE, _EXTENDED, _PROGRESSIVE = 0xC0, 0xC1, 0xC2

@@ -11,7 +11,7 @@ import numpy as np
 import torch
 
 from padchannel.data import sampling
-from padchannel.data.batches import Job, fill
+from padchannel.data.batches import Filler, Job
 from padchannel.data.cores import usable_cores
 from padchannel.data.dataset import check_split, open_split
 from padchannel.data.index import Index
@@ -59,6 +59,7 @@ class ImageLoader:
         self.batch_size, self.seed = batch_size, int(seed)
         self._training = split == "train"
         self.preset = preset or (TrainPreset() if self._training else EvalPreset())
+        self._fill = Filler(self.index, self.preset, cached=not self._training)
         self._repeats, self._pin_memory = repeats, pin_memory
 
         end = len(self.index)
@@ -107,7 +108,7 @@ class ImageLoader:
     def _from_this_thread(self, jobs: Iterator[Job]) -> Iterator[Batch]:
         for job in jobs:
             batch, pixels = self._allocate(job)
-            fill(self.index, self.preset, job, pixels)
+            self._fill(job, pixels)
             yield batch
 
     def _from_workers(self, jobs: Iterator[Job]) -> Iterator[Batch]:
@@ -115,7 +116,7 @@ class ImageLoader:
             size = self.preset.crop_size
             self._pool = Workers(
                 min(self.workers, max(1, len(self))),
-                partial(fill, self.index, self.preset),
+                self._fill,
                 shape=(min(self.batch_size, self.samples), size, size, 3),
                 prepare=partial(torch.set_num_threads, 1),
             )

@@ -17,7 +17,7 @@ _TOP, _LEFT, _FLIP, _AUGMENT = range(2 * _TRIES, 2 * _TRIES + 4)
 _MAX_RATIO = 4 / 3
 
 
-def train_pixels(picture: Picture, preset: TrainPreset, draws: Sequence[float]) -> np.ndarray:
+def train_pixels(preset: TrainPreset, draws: Sequence[float], picture: Picture) -> np.ndarray:
     box = random_box(picture.width, picture.height, preset.crop_scale, draws)
     pixels = resize(picture.crop(box), preset.crop_size, preset.interpolation)
     if draws[_FLIP] < 0.5:
@@ -31,7 +31,7 @@ def train_pixels(picture: Picture, preset: TrainPreset, draws: Sequence[float]) 
     return pixels
 
 
-def eval_pixels(picture: Picture, preset: EvalPreset) -> np.ndarray:
+def eval_pixels(preset: EvalPreset, picture: Picture) -> np.ndarray:
     """Exactly the pixels of torchvision's `Resize` and `CenterCrop` on a Pillow image."""
     shorter, size = min(picture.width, picture.height), preset.crop_size
     width = int(preset.resize_size * picture.width / shorter)

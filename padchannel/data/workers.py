@@ -17,7 +17,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from multiprocessing.connection import Connection, Pipe, wait
 from queue import SimpleQueue
-from typing import Any, NamedTuple, NoReturn
+from typing import Any, NamedTuple, NoReturn, Self
 
 import numpy as np
 
@@ -60,6 +60,12 @@ class Workers:
         for turn in range(_LANES_PER_WORKER):
             for lane in lanes[turn::_LANES_PER_WORKER]:
                 self._idle.put(lane)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
 
     def map(self, jobs: Iterable[tuple[Any, np.ndarray | None]]) -> Iterator[Any]:
         """Yield each job's result in order, its memory having been copied to the array given."""
@@ -123,21 +129,23 @@ def _serve(
         while os.getppid() == parent:
             for connection in wait(memory_of, timeout=1):
                 assert isinstance(connection, Connection)
-                job = connection.recv()
-                try:
-                    reply = work(job, memory_of[connection]), None
-                except Exception as error:
-                    if not isinstance(error, PadChannelError):
-                        error.add_note(f"In a worker process:\n{traceback.format_exc()}")
-                    reply = None, error
-                connection.send(reply)
+                connection.send(_attempt(work, connection.recv(), memory_of[connection]))
     finally:
         os._exit(0)
 
 
+def _attempt(work: Work, job: object, memory: np.ndarray) -> tuple[Any, Exception | None]:
+    try:
+        return work(job, memory), None
+    except Exception as error:
+        if not isinstance(error, PadChannelError):
+            error.add_note(f"In a worker process:\n{traceback.format_exc()}")
+        return None, error
+
+
 def _close_all_but(kept: list[int]) -> None:
     """Let go of the parent's files, so that its locks and pipes end when it does."""
-    # They are pointed at nothing rather than closed, since inherited objects still know the numbers.
+    # Pointed at nothing rather than closed, since inherited objects still know the numbers.
     nothing = os.open(os.devnull, os.O_RDWR)
     for descriptor in map(int, os.listdir("/dev/fd")):  # noqa: PTH208
         if descriptor > 2 and descriptor not in kept:
