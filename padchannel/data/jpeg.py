@@ -13,6 +13,7 @@ CHROMA_MARGIN = 2
 
 _BASELINE, _EXTENDED, _PROGRESSIVE = 0xC0, 0xC1, 0xC2
 _SCAN, _RESTART_INTERVAL = 0xDA, 0xDD
+_SEGMENT_MARKERS = {*range(0xC0, 0xD0), *range(0xDA, 0xFF)}
 _SEGMENT = struct.Struct(">BBH")
 _FRAME = struct.Struct(">BHHB")
 # The sampling factors of each component, for greyscale, 4:4:4, 4:2:2, 4:4:0 and 4:2:0.
@@ -45,7 +46,7 @@ def parse_header(data: bytes | bytearray) -> Header | None:
     try:
         while True:
             prefix, marker, length = _SEGMENT.unpack_from(data, at)
-            if prefix != 0xFF or not 0xC0 <= marker < 0xFF or length < 2:
+            if prefix != 0xFF or marker not in _SEGMENT_MARKERS or length < 2:
                 return None
             body, at = at + 4, at + 2 + length
             if marker in (_BASELINE, _EXTENDED, _PROGRESSIVE):
@@ -76,6 +77,15 @@ def set_size(data: bytearray, header: Header, width: int, height: int) -> None:
 def decode(data: bytes | bytearray) -> np.ndarray:
     """Pillow's pixels, as height x width x 3. Raises ValueError at the slightest damage."""
     return simplejpeg.decode_jpeg(data, fastdct=False, fastupsample=False, strict=True)
+
+
+def has_gap(data: bytes | bytearray) -> bool:
+    """Whether pixels are missing. Pillow would fill them with grey and say nothing."""
+    try:
+        decode(data)
+    except ValueError as error:
+        return "premature end of data segment" in str(error)
+    return False
 
 
 def decode_top(data: bytearray, header: Header, rows: int) -> np.ndarray:

@@ -52,6 +52,8 @@ class ImageLoader:
         self.workers = min(usable_cores(), MAX_DEFAULT_WORKERS) if workers is None else workers
         _check_at_least(1, batch_size=batch_size, world_size=world_size, repeats=repeats)
         _check_at_least(0, workers=self.workers, rank=rank)
+        if not isinstance(seed, int | np.integer):
+            raise InputError(f"seed is {seed!r}; give a whole number.")
         if rank >= world_size:
             raise InputError(f"rank is {rank}; it must be less than world_size, {world_size}.")
         self.index = source if isinstance(source, Index) else open_split(source, split)

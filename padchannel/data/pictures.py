@@ -62,10 +62,7 @@ class _Jpeg:
     def crop(self, box: Box) -> np.ndarray:
         try:
             return box.cut(jpeg.decode_top(self._data, self._header, box.top + box.height))
-        except ValueError as error:
-            # Pillow forgives harmless flaws, but would also fill a gap in the data with grey.
-            if "premature end of data segment" in str(error):
-                raise InputError("it is truncated or damaged") from error
+        except ValueError:  # Pillow forgives the flaws that are harmless.
             return box.cut(_decode_with_pillow(self._data))
 
 
@@ -85,6 +82,8 @@ def _decode_with_pillow(data: bytearray) -> np.ndarray:
         with warnings.catch_warnings(action="ignore"):  # About metadata, which we do not use.
             image = Image.open(io.BytesIO(data), formats=_FORMATS)
             check_size(*image.size)
+            if data.startswith(jpeg.START) and jpeg.has_gap(data):
+                raise InputError("it is truncated or damaged")
             return np.array(image if image.mode == "RGB" else image.convert("RGB"))
     except UnidentifiedImageError as error:
         raise InputError("it is not an image, or its header is damaged") from error

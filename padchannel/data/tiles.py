@@ -60,8 +60,8 @@ class TiledPicture:
         header = self._header
         top, bottom = _span(box.top, box.height, header.block_height, self.height)
         left, right = _span(box.left, box.width, header.block_width, self.width)
-        if left and right - left < _MIN_WIDTH:
-            left -= header.block_width
+        if right - left < _MIN_WIDTH:
+            left, right = max(0, left - header.block_width), min(self.width, right + _MIN_WIDTH)
         rows = slice(top // header.block_height, -(-bottom // header.block_height))
         columns = slice(left // header.block_width, -(-right // header.block_width))
         try:

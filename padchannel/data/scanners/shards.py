@@ -49,14 +49,14 @@ def _check_complete(folder: Path, matches: Sequence[re.Match[str]]) -> None:
             "Keep one series for each split."
         )
     numbers = {int(match["number"]) for match in matches}
-    first = min(1, *numbers)
     total = int(matches[0]["total"] or _listed_total(folder, matches[0].string))
+    first = 1 if total and total == max(numbers) and 0 not in numbers else 0
     expected = range(first, max(first + total, max(numbers) + 1))
     if missing := [number for number in expected if number not in numbers]:
         raise InputError(
             f"{folder} has {len(numbers):,} of the {len(expected):,} shards like "
             f"{matches[0].string}. Missing numbers: {some(missing)}. Finish the download, or to "
-            "use only these, put them in a folder of their own and number them afresh."
+            "use only these, put them in a folder of their own and number them from 0."
         )
 
 
