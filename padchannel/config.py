@@ -196,6 +196,8 @@ class TrainConfig(Launch, Recipe, Subject):
     def required_data_path(self) -> Path:
         if self.data_path is None:
             raise InputError("No dataset was given. Add --data-path FOLDER.")
+        if not self.data_path.exists():
+            raise InputError(f"There is no dataset at {self.data_path}. Check --data-path.")
         return self.data_path
 
 

@@ -17,7 +17,9 @@ _PACKAGE = Path(__file__).parent
 SHIPPED = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent / "configs"
 
 _KEYS = [*TrainConfig.model_fields, "pad_channel", "extends"]
-_KEY_OF_ALIAS = {alias.lstrip("-"): key for key in TrainConfig.model_fields for alias in aliases(key)}
+_KEY_OF_ALIAS = {
+    alias.lstrip("-"): key for key in TrainConfig.model_fields for alias in aliases(key)
+}
 
 
 def find_config(name: str | Path, beside: Path = Path()) -> Path:

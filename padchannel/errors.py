@@ -34,10 +34,12 @@ class Stopped(PadChannelError):
         return f"Stopped by {self.signal.name}. Run the same command to continue."
 
 
-def explain(error: PadChannelError | OSError) -> PadChannelError:
-    """Give an operating system's error a remedy and an exit status."""
+def explain(error: Exception) -> PadChannelError:
+    """Any error as one line with an exit status, and with a remedy where one is known."""
     if isinstance(error, PadChannelError):
         return error
+    if not isinstance(error, OSError):
+        return PadChannelError(f"{type(error).__name__}: {error}")
     cause = f"{error.filename}: {error.strerror}" if error.filename else str(error)
     if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
         return PadChannelError(

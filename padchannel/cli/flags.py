@@ -8,11 +8,14 @@ from padchannel.config import Launch, Recipe, Subject, TrainConfig, aliases, exp
 
 
 def add_settings(
-    parser: argparse.ArgumentParser, names: Collection[str], help: dict[str, str] | None = None
+    parser: argparse.ArgumentParser,
+    names: Collection[str],
+    help: dict[str, str] | None = None,
+    titled: bool = True,
 ) -> None:
     """Add a flag for each named setting. One that is not typed leaves no value behind."""
     for section in (Subject, Launch, Recipe):
-        group = parser.add_argument_group(section.__doc__)
+        group = parser.add_argument_group(section.__doc__) if titled else parser
         for name, field in section.model_fields.items():
             if name not in names:
                 continue

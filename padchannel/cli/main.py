@@ -16,7 +16,7 @@ def main(argv: list[str] | None = None) -> int:
     try:
         with interrupting():
             arguments = _parser(argv).parse_args(argv)
-            vars(arguments).pop("run")(arguments)
+            arguments.command(arguments)
             sys.stdout.flush()
     except Interrupted as interruption:
         return _fail(Stopped(interruption.signal_number))
@@ -38,7 +38,7 @@ def _parser(argv: list[str]) -> argparse.ArgumentParser:
             name, help=description.splitlines()[0], description=description
         )
         command.add_arguments(subparser)
-        subparser.set_defaults(run=command.run)
+        subparser.set_defaults(command=command.run)
     return parser
 
 

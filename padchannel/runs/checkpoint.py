@@ -1,6 +1,7 @@
 """Checkpoints: writing ours, and reading every form that users bring. Reading runs no code."""
 
 import argparse
+import copy
 import pickle
 import warnings
 import zipfile
@@ -10,7 +11,6 @@ from typing import Any
 
 import safetensors.torch
 import torch
-from torch.utils._pytree import tree_map_only
 
 from padchannel.config import Recipe, TrainConfig, expand_shorthand
 from padchannel.errors import InputError
@@ -40,15 +40,9 @@ class Checkpoint:
     format_version: int | None = None
     """None for a file that another program wrote."""
 
-    @property
-    def first_epoch(self) -> int:
-        return self.position[0] - len(self.history)
-
 
 def save_checkpoint(checkpoint: Checkpoint, path: Path) -> None:
-    entries = vars(checkpoint) | {"format_version": FORMAT_VERSION}
-    # Plain tensors, so that any program on any machine can load them.
-    entries = tree_map_only(torch.Tensor, lambda tensor: tensor.contiguous().cpu(), entries)
+    entries = _plain(vars(checkpoint) | {"format_version": FORMAT_VERSION})
     with replacing(path) as file:
         try:
             torch.save(entries, file)
@@ -70,6 +64,15 @@ def load_checkpoint(path: Path) -> Checkpoint:
         if isinstance(entries, dict) and _is_state_dict(entries.get(key)):
             return _from_reference(entries, entries[key], path)
     raise InputError(f"{path} holds no model weights. Give a checkpoint or a state dict.")
+
+
+def _plain(value: Any) -> Any:
+    """Tensors on the CPU and in the usual layout, so that any program anywhere can load them."""
+    if isinstance(value, dict):
+        plain = copy.copy(value)  # which keeps a state dict's version notes
+        plain.update({key: _plain(item) for key, item in value.items()})
+        return plain
+    return value.contiguous().cpu() if torch.is_tensor(value) else value
 
 
 def _from_reference(entries: dict[str, Any], weights: StateDict, path: Path) -> Checkpoint:

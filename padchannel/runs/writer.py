@@ -9,6 +9,7 @@ import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import yaml
 
@@ -31,6 +32,9 @@ from padchannel.runs.folder import (
 from padchannel.runs.lock import locked
 from padchannel.runs.record import Progress, RunRecord
 
+if TYPE_CHECKING:  # a study plans its folders without torch
+    from padchannel.runs.checkpoint import Checkpoint
+
 
 class RunWriter(RunFolder):
     """A run folder whose lock this process holds. `writing` makes one."""
@@ -39,6 +43,13 @@ class RunWriter(RunFolder):
         # run.json goes first, as it is what marks the other files as ours.
         replace_text(self.path / RECORD, record.model_dump_json(indent=2) + "\n")
         replace_text(self.path / CONFIG, yaml.safe_dump(config.recorded(), sort_keys=False))
+
+    def commit(self, checkpoint: "Checkpoint") -> None:
+        from padchannel.runs.checkpoint import save_checkpoint
+
+        save_checkpoint(checkpoint, self.path / CHECKPOINT)
+        if checkpoint.position[1] == 0:
+            self.publish(checkpoint.history, step=0)
 
     def publish(self, history: list[Metrics], step: int) -> None:
         """Bring the derived files up to the checkpoint, which has this history and step."""
@@ -93,9 +104,10 @@ def writing(path: Path, resumed_from: Path | None = None) -> Iterator[RunWriter]
 def _refuse_foreign_files(path: Path, resumed_from: Path | None) -> None:
     for file in (path / name for name in (CONFIG, METRICS, CHECKPOINT, BEST)):
         # The reference script, too, replaces the checkpoint.pth that it resumes.
-        continued = file.name == CHECKPOINT and resumed_from and file.resolve() == resumed_from.resolve()
+        if file.name == CHECKPOINT and resumed_from and file.resolve() == resumed_from.resolve():
+            continue
         # run.json is looked for again, in case another process has just begun this run.
-        if file.exists() and not continued and not (path / RECORD).exists():
+        if file.exists() and not (path / RECORD).exists():
             remedy = f", or continue it with --resume {file}" if file.name == CHECKPOINT else ""
             raise InputError(
                 f"{path} is not a padchannel run, and training there would overwrite its "

@@ -1,0 +1,40 @@
+"""Score a checkpoint or a run folder on a validation set."""
+
+import argparse
+from pathlib import Path
+
+from padchannel.cli.flags import add_settings, typed_settings
+from padchannel.config import TrainConfig
+
+_FROM_CHECKPOINT = "by default the checkpoint's, or else"
+_HELP = {
+    "model": "a torchvision classifier; needed only if the checkpoint cannot tell",
+    "variant": "padding method; needed only if the checkpoint cannot tell",
+    "data_path": "a dataset, or a bare folder of classes",
+    "batch_size": "images in a batch (default: 32)",
+    "model_ema": "score the moving average instead",
+    "interpolation": f"resizing filter; {_FROM_CHECKPOINT} bilinear",
+    "val_resize_size": f"shorter side before cropping; {_FROM_CHECKPOINT} 256",
+    "val_crop_size": f"side of the central crop; {_FROM_CHECKPOINT} 224",
+}
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--checkpoint",
+        type=Path,
+        required=True,
+        metavar="FILE_OR_RUN",
+        help="a checkpoint, state dict or safetensors file, or a run folder for its best epoch",
+    )
+    others = ["class_order", "device", "workers", "use_deterministic_algorithms"]
+    add_settings(parser, [*_HELP, *others], _HELP, titled=False)
+
+
+def run(arguments: argparse.Namespace) -> None:
+    settings = typed_settings(arguments)
+    TrainConfig.of(settings).required_data_path()
+
+    from padchannel.training.evaluation import evaluate
+
+    evaluate(arguments.checkpoint, settings)

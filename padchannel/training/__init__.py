@@ -1,0 +1,1 @@
+"""Training and evaluating one run: the step, the loop, schedules and resuming."""

@@ -1,0 +1,129 @@
+"""The training loop."""
+
+import math
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+
+from torch import nn
+
+from padchannel.data.loader import ImageLoader
+from padchannel.errors import PadChannelError, Stopped
+from padchannel.runs.checkpoint import Checkpoint
+from padchannel.runs.folder import Metrics
+from padchannel.signals import StopRequest
+from padchannel.training.feed import feed
+from padchannel.training.monitor import Monitor
+from padchannel.training.schedule import learning_rate
+from padchannel.training.step import Learner
+from padchannel.training.tally import Tally
+from padchannel.training.validation import Scores, validate
+
+
+@dataclass
+class Loop:
+    learner: Learner
+    train_loader: ImageLoader
+    val_loader: ImageLoader
+    monitor: Monitor
+    stop: StopRequest
+    commit: Callable[[Checkpoint], None]
+    """Stores a checkpoint durably. Only the leading rank calls it."""
+
+    # Where the run stands. With the learner's state, this is all that resuming needs.
+    epoch: int = 0
+    step: int = 0
+    sums: dict[str, float] = field(default_factory=dict)
+    history: list[Metrics] = field(default_factory=list)
+
+    def run(self) -> None:
+        while self.epoch < self.learner.config.epochs:
+            self._train_epoch()
+            try:
+                self.history.append(self._measure())
+            except Stopped:
+                self._save()
+                raise
+            self.epoch, self.step, self.sums = self.epoch + 1, 0, {}
+            self._save()
+            self.monitor.epoch_done(self.history)
+
+    def _train_epoch(self) -> None:
+        learner, config, group = self.learner, self.learner.config, self.learner.group
+        earlier_seconds = self.sums.pop("seconds", 0.0)
+        # Saved sums cover all ranks, so only one rank carries them on.
+        tally = Tally(learner.device, **(self.sums if group.leads else {}))
+        learner.begin_epoch(self.epoch)
+        self.train_loader.set_epoch(self.epoch, start=self.step)
+        began = saved = time.monotonic()
+        self.monitor.epoch_begins(self.epoch, self.step)
+
+        def add_up() -> None:
+            self.sums = tally.totals(group)
+            self.sums["seconds"] = earlier_seconds + time.monotonic() - began
+            self._require_finite(self.sums["loss"])
+
+        for images, labels in feed(self.train_loader, learner.device):
+            loss, correct = learner.step(images, labels, self.epoch, self.step)
+            tally.add(loss, correct, len(labels))
+            self.step += 1
+
+            means = None
+            if self.step % config.print_freq == 0:
+                means = tally.glimpse()
+                self.monitor.steps_done(self.step, means)
+            diverged = means is not None and not math.isfinite(means[0])
+            due = time.monotonic() - saved >= 60 * config.checkpoint_minutes
+            # Every rank must pause at the same step, whichever of them has a reason to.
+            signals, pauses = group.gather([self.stop.signal_number, due or diverged])
+            if any(signals) or any(pauses):
+                add_up()
+                self._save()
+                saved = time.monotonic()
+            if any(signals):
+                raise Stopped(int(max(signals)))
+        add_up()
+
+    def _measure(self) -> Metrics:
+        learner, began = self.learner, time.monotonic()
+        scores = self._validate(learner.model)
+        self._require_finite(scores.loss)
+        metrics = {
+            "epoch": self.epoch,
+            "lr": learning_rate(learner.config, self.epoch),
+            "train_loss": self.sums["loss"] / self.sums["images"],
+            "train_acc1": 100 * self.sums["correct"] / self.sums["images"],
+        } | {f"val_{name}": value for name, value in scores._asdict().items()}
+        if learner.average is not None:
+            averaged = self._validate(learner.average.module)
+            metrics |= {f"ema_val_{name}": value for name, value in averaged._asdict().items()}
+        return metrics | {
+            "train_seconds": round(self.sums["seconds"], 3),
+            "val_seconds": round(time.monotonic() - began, 3),
+            "images_per_second": round(self.sums["images"] / self.sums["seconds"], 1),
+            "finished_at": round(time.time(), 3),
+        }
+
+    def _validate(self, model: nn.Module) -> Scores:
+        learner = self.learner
+        batches = feed(self.val_loader, learner.device)
+        batches = self.monitor.console.tracked(batches, "Validating", len(self.val_loader))
+        smoothing = learner.config.label_smoothing
+        return validate(model, batches, learner.device, learner.group, smoothing, self.stop)
+
+    def _save(self) -> None:
+        def save() -> None:
+            # The last update can ruin the weights before any loss shows it.
+            self._require_finite(0.0 if self.learner.is_finite() else math.nan)
+            position = (self.epoch, self.step)
+            state = self.learner.save()
+            self.commit(replace(state, position=position, tally=self.sums, history=self.history))
+
+        self.learner.group.on_leader(save)
+
+    def _require_finite(self, loss: float) -> None:
+        if not math.isfinite(loss):
+            raise PadChannelError(
+                f"Training diverged in epoch {self.epoch}: the loss or the weights are not finite. "
+                "The last good checkpoint, if any, is kept. Start a new run with a lower --lr."
+            )

@@ -1,0 +1,62 @@
+"""What a run records about the code, the machine and the data that made it."""
+
+import hashlib
+import json
+import platform
+import subprocess
+from contextlib import suppress
+from datetime import UTC, datetime
+from importlib import metadata
+from pathlib import Path
+
+import torch
+
+from padchannel.data.index import Index
+from padchannel.runs.record import DatasetRecord, LaunchRecord
+from padchannel.training.devices import describe_device
+
+_LIBRARIES = ("padchannel", "torch", "torchvision", "numpy", "pillow", "simplejpeg")
+
+
+def describe_launch(device: torch.device, position: tuple[int, int]) -> LaunchRecord:
+    return LaunchRecord(
+        time=datetime.now(UTC).isoformat(timespec="seconds"),
+        epoch=position[0],
+        step=position[1],
+        device=describe_device(device),
+        commit=_commit(),
+        versions=library_versions(),
+    )
+
+
+def describe_dataset(train: Index, val: Index) -> DatasetRecord:
+    both = hashlib.sha256(f"{train.fingerprint} {val.fingerprint}".encode())
+    return DatasetRecord(
+        fingerprint=both.hexdigest()[:16],
+        classes=len(train.classes),
+        train_images=len(train),
+        val_images=len(val),
+    )
+
+
+def library_versions() -> dict[str, str]:
+    versions = {"python": platform.python_version()}
+    for name in _LIBRARIES:
+        with suppress(metadata.PackageNotFoundError):  # a checkout runs without being installed
+            versions[name] = metadata.version(name)
+    if torch.cuda.is_initialized():
+        versions |= {"cuda": str(torch.version.cuda), "cudnn": str(torch.backends.cudnn.version())}
+    return versions
+
+
+def _commit() -> str | None:
+    """Our own commit: the checkout's, or the one that pip installed from."""
+    root = Path(__file__).parents[2]
+    with suppress(OSError, KeyError, subprocess.SubprocessError, metadata.PackageNotFoundError):
+        if (root / ".git").exists():
+            describe = ["git", "describe", "--always", "--dirty", "--abbrev=40", "--exclude=*"]
+            found = subprocess.run(describe, cwd=root, capture_output=True, text=True, check=True)
+            return found.stdout.strip()
+        origin = metadata.distribution("padchannel").read_text("direct_url.json")
+        return json.loads(origin or "{}")["vcs_info"]["commit_id"]
+    return None
