@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from numbers import Integral
-from typing import overload
+from typing import Any, overload
 
 from padchannel.errors import InputError
 
@@ -104,13 +104,13 @@ def output_size(
     >>> output_size(8, (3, 5), padding=(0, 1), stride=(3, 4))
     (2, 2)
     """
-    given = (size, kernel_size, padding, stride, dilation)
+    given: tuple[Any, ...] = (size, kernel_size, padding, stride, dilation)
     lengths = {len(value) for value in given if _is_per_axis(value)}
     if len(lengths) > 1:
         raise InputError(f"The arguments differ in their number of axes: {sorted(lengths)}.")
     axes = max(lengths, default=1)
     columns = [value if _is_per_axis(value) else [value] * axes for value in given]
-    sizes = tuple(_along_axis(*axis, ceil_mode) for axis in zip(*columns, strict=True))
+    sizes = tuple(_along_axis(ceil_mode, *axis) for axis in zip(*columns, strict=True))
     return sizes if lengths else sizes[0]
 
 
@@ -118,17 +118,16 @@ def _is_per_axis(value: object) -> bool:
     return isinstance(value, Sequence) and not isinstance(value, str)
 
 
+def _is_at_least(least: int, value: object) -> bool:
+    return isinstance(value, Integral) and int(value) >= least
+
+
 def _along_axis(
-    size: int,
-    kernel: int,
-    padding: str | int | Sequence[int],
-    stride: int,
-    dilation: int,
-    ceil_mode: bool,
+    ceil_mode: bool, size: int, kernel: int, padding: Any, stride: int, dilation: int
 ) -> int:
     counts = {"size": size, "kernel_size": kernel, "stride": stride, "dilation": dilation}
     for name, value in counts.items():
-        if not isinstance(value, Integral) or value < 1:
+        if not _is_at_least(1, value):
             raise InputError(f"{name} must be a whole number of at least 1, not {value!r}.")
     span = Window(kernel, stride, dilation).span
     match padding:
@@ -136,10 +135,10 @@ def _along_axis(
             before = after = 0
         case "same":
             before, after = same_padding(size, span, stride)
-        case Integral() if padding >= 0:
-            before = after = int(padding)
-        case [Integral() as first, Integral() as last] if min(first, last) >= 0:
-            before, after = int(first), int(last)
+        case [first, last] if _is_at_least(0, first) and _is_at_least(0, last):
+            before, after = first, last
+        case _ if _is_at_least(0, padding):
+            before = after = padding
         case _:
             raise InputError(
                 "padding must be 'valid', 'same', a whole number of at least 0 or a "

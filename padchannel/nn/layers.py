@@ -52,7 +52,8 @@ class RefilledConv2d(BorderConv2d):
     fill: ClassVar[Any]
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
-        super().__init__(*args, padding_mode=self.fill, **kwargs)
+        super().__init__(*args, **kwargs)
+        self.padding_mode = self.fill
 
     @classmethod
     def _take_over(cls, site: Site, zero_init: bool) -> None:
@@ -68,25 +69,25 @@ class RefilledConv2d(BorderConv2d):
 class ExtraChannelConv2d(BorderConv2d):
     """A convolution that appends channels of its own to each group of its input, then pads.
 
-    `in_channels` counts the channels that the caller supplies. The weight has `extra_channels`
-    more, which come last.
+    `in_channels` counts the channels that the caller supplies. The weight has one more for each
+    of `channel_names`, and these come last.
     """
 
-    extra_channels: ClassVar[int]
+    channel_names: ClassVar[tuple[str, ...]]
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        self.weight = _widened(self.weight, _new_kernels(self, self.extra_channels))
+        self.weight = _widened(self.weight, _new_kernels(self, len(self.channel_names)))
         self.reset_parameters()
 
     @staticmethod
     def planes(content: Tensor) -> Tensor:
-        """The extra channels for an input without padding, as extra_channels x H x W."""
+        """The extra channels for an input without padding, as channels x H x W."""
         raise NotImplementedError
 
     @property
     def extra_weight(self) -> Tensor:
-        return self.weight[:, -self.extra_channels :]
+        return self.weight[:, -len(self.channel_names) :]
 
     @classmethod
     def planes_for(cls, input: Tensor, border: Border) -> Tensor:
@@ -105,7 +106,7 @@ class ExtraChannelConv2d(BorderConv2d):
     @classmethod
     def _take_over(cls, site: Site, zero_init: bool) -> None:
         conv = site.conv
-        kernels = _new_kernels(conv, cls.extra_channels, zero_init)
+        kernels = _new_kernels(conv, len(cls.channel_names), zero_init)
         if site.is_plain:
             super()._take_over(site, zero_init)
             conv.weight = _widened(conv.weight, kernels)

@@ -54,10 +54,13 @@ def build_skeleton(name: str, num_classes: int = 1000, variant: str = "baseline"
         return build_model(name, num_classes, variant).eval()
 
 
-def build_pretrained(name: str, num_classes: int, variant: str, state_dict: StateDict) -> nn.Module:
+def build_pretrained(
+    name: str, num_classes: int, variant: str, state_dict: StateDict, *, new_head: bool = False
+) -> nn.Module:
     """A classifier with saved weights, either the baseline's or the variant's own.
 
-    Weights that the variant adds start at zero. The head is fresh if the classes differ in number.
+    Weights that the variant adds start at zero. The head is fresh if the classes differ in
+    number, or if `new_head` says that they differ otherwise.
     """
     saved = _modernised(state_dict)
     saved_variant = detect_variant(name, saved)
@@ -68,7 +71,7 @@ def build_pretrained(name: str, num_classes: int, variant: str, state_dict: Stat
         )
     model = build_model(name, num_classes, saved_variant)
     weights = model.state_dict()
-    if count_classes(name, saved) != num_classes:
+    if count_classes(name, saved) != num_classes or new_head:
         saved |= {key: weights[key] for key in _head_keys(name)}
     _check_fit(name, weights, saved)
     # Updating the model's own dict keeps the version notes that some models insist on.

@@ -121,11 +121,9 @@ class Survey:
 
     def _site(self, name: str) -> Site:
         conv = self._convs[name]
-        site = Site(name, conv)
+        site = Site(name, conv, fill=conv.padding_mode if any(Border().added(conv, ())) else None)
         if type(conv) is not nn.Conv2d or "weight" not in conv._parameters:
             site = _examine(site)
-        elif any(Border().added(conv, (1, 1))):
-            site = site._replace(fill=conv.padding_mode)
         if self._owners[id(conv._parameters.get("weight"))] > 1:
             site = site._replace(is_plain=False)
         return self._with_margin(site)
@@ -136,9 +134,12 @@ class Survey:
         if not any(any(sides) for sides, _ in frames):
             return site
         (sides, fill), *others = frames | self._frames_at_other_sizes.get(site.name, set())
+        if others and site.fill:
+            # Such as filling up to a multiple of the stride. To the layer, that is the image.
+            return site
         if others:
             obstacle = "is given input that was padded beforehand by an amount that varies"
-            return site._replace(fill=site.fill or fill, obstacle=obstacle)
+            return site._replace(fill=fill, obstacle=obstacle)
         if fill != "zeros" or site.fill not in (None, "zeros"):
             return site._replace(fill=site.fill or fill)
         return site._replace(fill=fill, border=site.border._replace(margin=sides))
@@ -183,8 +184,7 @@ def _examine(site: Site) -> Site:
             layer, torch.empty(2, conv.in_channels, size, size, dtype=dtype, device="meta")
         )
         if seen.error or [step.function for step in seen.steps] != ["conv2d"]:
-            fill = conv.padding_mode if any(Border().added(conv, (1, 1))) else None
-            return site._replace(fill=fill, obstacle="does not compute one plain convolution")
+            return site._replace(obstacle="does not compute one plain convolution")
         paddings[size, size] = seen.steps[0].padding
 
     frame = seen.steps[0].frame

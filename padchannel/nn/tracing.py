@@ -11,6 +11,7 @@ import torch
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
+from padchannel.errors import InputError
 from padchannel.nn.border import Sides, padding_sides
 from padchannel.nn.geometry import Window
 
@@ -77,7 +78,13 @@ def shadow(model: nn.Module) -> nn.Module:
             empty = torch.empty(tensor.shape, dtype=tensor.dtype, device="meta")
             is_parameter = isinstance(tensor, nn.Parameter)
             stand_ins[id(tensor)] = nn.Parameter(empty, False) if is_parameter else empty
-    return copy.deepcopy(model, stand_ins).eval()
+    try:
+        return copy.deepcopy(model, stand_ins).eval()
+    except (TypeError, RuntimeError) as error:
+        raise InputError(
+            f"This {type(model).__name__} holds something that copy.deepcopy refuses ({error}). "
+            "The model is studied on a copy, so attach that afterwards."
+        ) from error
 
 
 def trace(model: nn.Module, *inputs: Any) -> Trace:

@@ -10,7 +10,7 @@ from padchannel.nn.survey import Survey
 class CoordConv2d(ExtraChannelConv2d):
     """nn.Conv2d on `[input, row, column]`, where both coordinates run from -1 to 1."""
 
-    extra_channels = 2
+    channel_names = ("row", "column")
 
     @staticmethod
     def planes(content: Tensor) -> Tensor:

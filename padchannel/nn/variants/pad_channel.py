@@ -18,7 +18,7 @@ class PadChannelConv2d(ExtraChannelConv2d):
     torch.Size([64, 4, 7, 7])
     """
 
-    extra_channels = 1
+    channel_names = ("mask",)
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
