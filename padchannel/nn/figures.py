@@ -19,7 +19,7 @@ def draw_pixel_use(steps: list[Step], title: str) -> Figure:
     figure.suptitle(f"{title}: how often each input pixel is used")
     first, whole, profile = figure.subplots(1, 3)
 
-    counts = pixel_use(steps[:1])[:_CORNER, :_CORNER]
+    counts = pixel_use(steps[:1])[:_CORNER, :_CORNER].numpy()
     first.imshow(counts, vmin=0)
     for row, values in enumerate(counts.tolist()):
         for column, count in enumerate(values):
@@ -27,7 +27,7 @@ def draw_pixel_use(steps: list[Step], title: str) -> Figure:
             first.text(column, row, f"{count:.0f}", ha="center", va="center", color=colour, size=8)
     first.set_title("First layer, top left corner: windows per pixel", size=10)
 
-    paths = pixel_use(steps)
+    paths = pixel_use(steps).numpy()
     share = 100 * paths / paths.max()
     figure.colorbar(whole.imshow(share, vmin=0), label="% of the most used pixel")
     whole.set_title("Whole network: paths to the output", size=10)
@@ -65,7 +65,8 @@ def draw_border_response(layer: ExtraChannelConv2d, title: str, image_size: int)
     each, overall = figure.subplots(1, 2)
     _draw_tiles(each, response, "change in the output")
     each.set_title(f"One tile per filter, for an image of {size}×{size}", size=10)
-    figure.colorbar(overall.imshow(response.square().mean(0).sqrt(), vmin=0), shrink=0.8)
+    strength = response.square().mean(0).sqrt().numpy()
+    figure.colorbar(overall.imshow(strength, vmin=0), shrink=0.8)
     overall.set(xlabel="output column", ylabel="output row")
     overall.set_title("Root mean square over the filters", size=10)
     return figure
@@ -84,7 +85,7 @@ def _draw_tiles(axes: Axes, tiles: Tensor, label: str) -> None:
     count = len(tiles)
     across = ceil(sqrt(count))
     limit = tiles.abs().max().item() or 1.0
-    for index, tile in enumerate(tiles):
+    for index, tile in enumerate(tiles.numpy()):
         row, column = divmod(index, across)
         box = (column, column + 0.9, row + 0.9, row)
         image = axes.imshow(tile, cmap="RdBu_r", vmin=-limit, vmax=limit, extent=box)

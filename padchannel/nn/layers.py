@@ -94,10 +94,23 @@ class ExtraChannelConv2d(BorderConv2d):
         return border.with_margin(cls.planes(border.without_margin(input)))
 
     def forward(self, input: Tensor) -> Tensor:
+        # A CPU is short of arithmetic, which the bias map saves. A GPU is short of bandwidth, and
+        # an image is far smaller than the feature map that the bias map would be added to.
+        return self.by_bias_map(input) if input.is_cpu else self.by_concatenation(input)
+
+    def by_concatenation(self, input: Tensor) -> Tensor:
         planes = self.planes_for(input, self.border).expand(*input.shape[:-3], -1, -1, -1)
-        groups = [input] if self.groups == 1 else input.chunk(self.groups, dim=-3)
+        groups = input.chunk(self.groups, dim=-3)
         joined = torch.cat([part for group in groups for part in (group, planes)], dim=-3)
         return self.convolve(joined, self.weight, self.bias)
+
+    def by_bias_map(self, input: Tensor) -> Tensor:
+        """The same function: the extra channels give every image the same, so compute it once."""
+        widths = [self.in_channels // self.groups, len(self.channel_names)]
+        weight, extra_weight = self.weight.split(widths, dim=1)
+        planes = self.planes_for(input, self.border)
+        bias_map = self.border.convolve(self, planes[None], extra_weight)[0]
+        return _add_to_each(self.convolve(input, weight, self.bias), bias_map)
 
     @classmethod
     def _obstacle(cls, site: Site) -> str | None:
@@ -136,7 +149,15 @@ class SideBranch(nn.Module):
 def _add_side_branch(conv: Any, inputs: tuple[Tensor], output: Tensor) -> Tensor:
     branch = conv.extra
     planes = branch.kind.planes_for(inputs[0], branch.border)
-    return output + branch.border.convolve(conv, planes[None], branch.weight)[0]
+    return _add_to_each(output, branch.border.convolve(conv, planes[None], branch.weight)[0])
+
+
+def _add_to_each(output: Tensor, bias_map: Tensor) -> Tensor:
+    if output.dim() == 4 and not output.is_contiguous():
+        # Spelling the broadcast in channels-last order makes the sum over the batch in the
+        # backward pass follow the memory, which is some twenty times faster on a CPU.
+        bias_map = bias_map.permute(1, 2, 0).expand(output.shape[0], -1, -1, -1).permute(0, 3, 1, 2)
+    return output.add_(bias_map)
 
 
 def _new_kernels(conv: nn.Conv2d, channels: int, zero: bool = False) -> Tensor:

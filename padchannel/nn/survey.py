@@ -10,8 +10,8 @@ import torch
 from torch import Tensor, nn
 
 from padchannel.errors import InputError
-from padchannel.nn.border import Border, Sides
-from padchannel.nn.tracing import Step, Trace, shadow, trace
+from padchannel.nn.border import Border
+from padchannel.nn.tracing import Frame, Step, Trace, shadow, trace
 
 
 class Site(NamedTuple):
@@ -43,7 +43,12 @@ class Survey:
 
     def stems(self) -> list[Site]:
         """The convolutions that receive the image. Most models have one."""
-        names = dict.fromkeys(step.layer for step in _stem_steps(self._run[1]))
+        names = dict.fromkeys(s.layer for s in _convolutions(self._run[1]) if s.reads_image)
+        if not names:
+            raise InputError(
+                f"This {type(self._model).__name__} puts the image through another kind of layer, "
+                "such as a linear one, before any convolution, so none of them receives the image."
+            )
         for name in names:
             if name not in self._convs:
                 raise InputError(
@@ -91,7 +96,7 @@ class Survey:
         errors = []
         for inputs in self._candidate_inputs():
             seen = self._trace(inputs)
-            if _stem_steps(seen):
+            if _convolutions(seen):
                 return inputs, seen
             errors.append(seen.error)
         cause = f" ({type(errors[0]).__name__}: {errors[0]})" if errors[0] else ""
@@ -130,7 +135,7 @@ class Survey:
 
     def _with_margin(self, site: Site) -> Site:
         """Account for padding that was added before the layer was called."""
-        frames = _outer_frames(self._run[1]).get(site.name, set())
+        frames = self._frames.get(site.name, set())
         if not any(any(sides) for sides, _ in frames):
             return site
         (sides, fill), *others = frames | self._frames_at_other_sizes.get(site.name, set())
@@ -145,7 +150,11 @@ class Survey:
         return site._replace(fill=fill, border=site.border._replace(margin=sides))
 
     @cached_property
-    def _frames_at_other_sizes(self) -> dict[str, set[tuple[Sides, str]]]:
+    def _frames(self) -> dict[str, set[Frame]]:
+        return _outer_frames(self._run[1])
+
+    @cached_property
+    def _frames_at_other_sizes(self) -> dict[str, set[Frame]]:
         image, *rest = self._run[0]
         if not isinstance(image, Tensor):
             return {}
@@ -160,16 +169,15 @@ def _usual_size(model: nn.Module) -> tuple[int, ...]:
     return (size, size) if isinstance(size, int) else config.get("input_size", (224, 224))[-2:]
 
 
-def _stem_steps(seen: Trace) -> list[Step]:
-    return [step for step in seen.steps if step.function == "conv2d" and step.reads_image]
+def _convolutions(seen: Trace) -> list[Step]:
+    return [step for step in seen.steps if step.function == "conv2d"]
 
 
-def _outer_frames(seen: Trace) -> dict[str, set[tuple[Sides, str]]]:
+def _outer_frames(seen: Trace) -> dict[str, set[Frame]]:
     """For each convolution, the paddings that its inputs arrived with."""
-    frames: dict[str, set[tuple[Sides, str]]] = {}
-    for step in seen.steps:
-        if step.function == "conv2d":
-            frames.setdefault(step.layer, set()).add((step.arrived.sides, step.arrived.fill))
+    frames: dict[str, set[Frame]] = {}
+    for step in _convolutions(seen):
+        frames.setdefault(step.layer, set()).add(step.arrived)
     return frames
 
 

@@ -180,6 +180,7 @@ def holding_a_lock():
         (lambda: nn.Sequential(nn.ConstantPad2d(1, 0.5), conv(padding=0)), "the constant 0.5"),
         (lambda: nn.Sequential(conv(padding="valid"), conv(4)), "no padding.*pad-channel-all"),
         (lambda: timm.layers.Conv2dSame(3, 4, 1, stride=2), "no padding"),
+        (lambda: nn.Sequential(nn.Linear(224, 8), conv()), "none of them receives"),
         (lambda: nn.Linear(3, 3), "no nn.Conv2d"),
         (lambda: nn.LazyConv2d(4, 3, padding=1), "lazy"),
         (lambda: convert(small_net()), "already converted"),

@@ -17,6 +17,8 @@ from torch.testing import assert_close
 from padchannel import PadChannelConv2d, convert
 from padchannel.nn.variants import variant_names
 
+pytestmark = pytest.mark.filterwarnings("ignore:Using padding='same' with even kernel")
+
 
 class Case(NamedTuple):
     model: nn.Module
@@ -131,17 +133,30 @@ DEFINITIONS = {
 }
 
 
-@pytest.mark.filterwarnings("ignore:Using padding='same' with even kernel")
 @pytest.mark.parametrize("variant", DEFINITIONS)
 @settings(max_examples=80)
 @given(case=cases())
 def test_variant_equals_its_definition(variant, case):
     model = convert(case.model, variant)
     expected = DEFINITIONS[variant](case)
-    output = model(case.images)
-    assert_close(output, expected)
+    assert_same(model(case.images), expected, case)
     assert_close(model(case.images[0]), expected[0])
-    leaves, direction = [case.images, *model.parameters()], torch.randn_like(output)
+    model.to(memory_format=torch.channels_last)
+    channels_last = case.images.contiguous(memory_format=torch.channels_last)
+    assert_same(model(channels_last), DEFINITIONS[variant](case), case)
+
+
+@pytest.mark.parametrize("variant", ["pad-channel", "coord-conv"])
+@given(case=cases())
+def test_the_form_used_on_a_gpu_equals_the_definition(variant, case):
+    convert(case.model, variant)
+    case.conv.forward = case.conv.by_concatenation
+    assert_same(case.model(case.images), DEFINITIONS[variant](case), case)
+
+
+def assert_same(output, expected, case):
+    assert_close(output, expected)
+    leaves, direction = [case.images, *case.model.parameters()], torch.randn_like(output)
     assert_close(*(torch.autograd.grad(o, leaves, direction) for o in (output, expected)))
 
 

@@ -17,6 +17,7 @@ from padchannel.nn.variants import variant_names
 VARIANTS = variant_names()[1:]
 STEMS = {
     "plain": lambda: nn.Conv2d(3, 4, 3, stride=2, padding=1),
+    "as on a GPU": lambda: nn.Conv2d(3, 4, 3, stride=2, padding=1),
     "same": lambda: timm.layers.Conv2dSame(3, 4, 3, stride=2),
     "standardised": lambda: timm.layers.StdConv2d(3, 4, 3, stride=2),
     "beforehand": lambda: nn.Sequential(nn.ZeroPad2d((0, 1, 0, 1)), nn.Conv2d(3, 4, 3, stride=2)),
@@ -29,7 +30,10 @@ ANY_SIZE = ({0: Dim.DYNAMIC, 2: Dim.DYNAMIC, 3: Dim.DYNAMIC},)
 def make(variant, stem="plain"):
     torch.manual_seed(0)
     layers = STEMS[stem](), nn.ReLU(inplace=True), nn.Conv2d(4, 4, 3, padding=1, groups=2)
-    return convert(nn.Sequential(*layers), variant).eval()
+    model = convert(nn.Sequential(*layers), variant).eval()
+    if stem == "as on a GPU":
+        model[0].forward = model[0].by_concatenation
+    return model
 
 
 def images(batch=2, height=16, width=20):
@@ -50,7 +54,7 @@ def test_autocast(variant, stem):
 @pytest.mark.parametrize(("variant", "stem"), CASES)
 def test_compile_in_one_graph(variant, stem):
     torch.compiler.reset()
-    model = make(variant, stem)
+    model = make(variant, stem).to(memory_format=torch.channels_last)
     compiled = torch.compile(model, fullgraph=True, backend="aot_eager")
     batch, weights = images(), list(model.parameters())
     outputs = compiled(batch), model(batch)
