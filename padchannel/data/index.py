@@ -149,15 +149,18 @@ class Index:
     def read(self, sample: int) -> bytearray:
         """A sample's bytes. A loose file is read whole, so that a repaired one just works."""
         container, offset, length, _ = self.places[sample].item()
-        with open(self.path(sample), "rb", buffering=0) as file:  # noqa: PTH123 (Path is slow)
+        file = os.open(self.path(sample), os.O_RDONLY | os.O_NONBLOCK)  # A pipe must not hang us.
+        try:
             if container == LOOSE:
-                length = os.fstat(file.fileno()).st_size
+                length = os.fstat(file).st_size
             if length > MAX_IMAGE_BYTES:
                 raise InputError(f"it is larger than the limit of {MAX_IMAGE_BYTES >> 30} GiB")
             data = bytearray(length)
-            if os.preadv(file.fileno(), [data], offset) < length:
+            if os.preadv(file, [data], offset) < length:
                 raise InputError("the file has been cut short")
-        return data
+            return data
+        finally:
+            os.close(file)
 
     def stamp(self, sample: int) -> int:
         """A number that changes whenever a sample's bytes may have."""

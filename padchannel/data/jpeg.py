@@ -1,10 +1,13 @@
 """Just enough of the JPEG format to decode part of an image."""
 
 import struct
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 import simplejpeg
+
+Bytes = bytearray | memoryview
+Order = Literal["RGB", "BGR"]
 
 START, END = b"\xff\xd8", b"\xff\xd9"
 
@@ -38,9 +41,9 @@ class Header(NamedTuple):
     restart_interval: int
 
 
-def parse_header(data: bytes | bytearray) -> Header | None:
+def parse_header(data: Bytes) -> Header | None:
     """The header of an everyday JPEG. None for anything else: CMYK, damage, another format."""
-    if not data.startswith(START):
+    if data[: len(START)] != START:
         return None
     at, frame, restart_interval = len(START), None, 0
     try:
@@ -74,12 +77,14 @@ def set_size(data: bytearray, header: Header, width: int, height: int) -> None:
     struct.pack_into(">HH", data, header.size_at, height, width)
 
 
-def decode(data: bytes | bytearray) -> np.ndarray:
+def decode(data: Bytes, order: Order = "RGB", out: np.ndarray | None = None) -> np.ndarray:
     """Pillow's pixels, as height x width x 3. Raises ValueError at the slightest damage."""
-    return simplejpeg.decode_jpeg(data, fastdct=False, fastupsample=False, strict=True)
+    return simplejpeg.decode_jpeg(
+        data, order, fastdct=False, fastupsample=False, buffer=out, strict=True
+    )
 
 
-def has_gap(data: bytes | bytearray) -> bool:
+def has_gap(data: Bytes) -> bool:
     """Whether pixels are missing. Pillow would fill them with grey and say nothing."""
     try:
         decode(data)
@@ -88,16 +93,16 @@ def has_gap(data: bytes | bytearray) -> bool:
     return False
 
 
-def decode_top(data: bytearray, header: Header, rows: int) -> np.ndarray:
+def decode_top(data: bytearray, header: Header, rows: int, order: Order = "RGB") -> np.ndarray:
     """Like `decode`, but free to stop once the first `rows` rows are right."""
     rows += CHROMA_MARGIN
     can_stop = header.single_scan and not header.restart_interval and data.endswith(END)
     if not can_stop or rows >= header.height:
-        return decode(data)
+        return decode(data, order)
     pixels = np.empty((rows, header.width, 3), np.uint8)
     set_size(data, header, header.width, rows)
     try:
-        simplejpeg.decode_jpeg(data, fastdct=False, fastupsample=False, strict=True, buffer=pixels)
+        decode(data, order, pixels)
     except ValueError as error:
         # The decoder stops at its first complaint. This one comes after the last row is written.
         if "extraneous bytes before marker 0xd9" not in str(error):

@@ -62,7 +62,7 @@ class ImageLoader:
         self._training = split == "train"
         self.preset = preset or (TrainPreset() if self._training else EvalPreset())
         self._fill = Filler(self.index, self.preset, cached=not self._training)
-        self._repeats, self._pin_memory = repeats, pin_memory
+        self._repeats, self._pin_memory = repeats, pin_memory and torch.cuda.is_available()
 
         end = len(self.index)
         if self._training:
@@ -135,10 +135,13 @@ class ImageLoader:
     def _allocate(self, job: Job) -> tuple[Batch, np.ndarray]:
         """A new batch that lacks only its pixels, and the array through which to write them."""
         count, size = len(job.samples), self.preset.crop_size
-        empty = partial(torch.empty, device="cpu", pin_memory=self._pin_memory)
-        images = empty(count, size, size, 3, dtype=torch.uint8)
-        labels = empty(count, dtype=torch.int64)
-        labels.numpy()[:] = self.index.labels[job.samples]
+        shape = count, size, size, 3
+        labels = torch.from_numpy(self.index.labels[job.samples].astype(np.int64))
+        if self._pin_memory:
+            images = torch.empty(shape, dtype=torch.uint8, device="cpu", pin_memory=True)
+            labels = labels.pin_memory()
+        else:  # NumPy asks for huge pages, which saves most of the cost of fresh memory.
+            images = torch.from_numpy(np.empty(shape, np.uint8))
         return (images.permute(0, 3, 1, 2), labels), images.numpy()
 
 

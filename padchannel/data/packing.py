@@ -201,7 +201,7 @@ def _pack_image(index: Index, stored: np.ndarray, sample: int, given: bytes | No
     try:
         data = index.read(sample) if given is None else bytearray(given)
         if index.layout == packs.PACK:
-            data = records.parse_record(data).data
+            data = bytearray(records.parse_record(data).data)
     except (InputError, OSError) as error:
         return InputError(reason(error))
     digest = records.source_digest(data)

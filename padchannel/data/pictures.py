@@ -8,6 +8,7 @@ import numpy as np
 from PIL import Image, UnidentifiedImageError
 
 from padchannel.data import jpeg
+from padchannel.data.jpeg import Order
 from padchannel.errors import InputError
 
 MAX_PIXELS = 150_000_000
@@ -32,7 +33,7 @@ class Picture(Protocol):
     width: int
     height: int
 
-    def crop(self, box: Box) -> np.ndarray:
+    def crop(self, box: Box, order: Order = "RGB") -> np.ndarray:
         """The pixels in a box, as height x width x 3."""
 
 
@@ -59,23 +60,29 @@ class _Jpeg:
         self.width, self.height = header.width, header.height
         self._data, self._header = data, header
 
-    def crop(self, box: Box) -> np.ndarray:
+    def crop(self, box: Box, order: Order = "RGB") -> np.ndarray:
         try:
-            return box.cut(jpeg.decode_top(self._data, self._header, box.top + box.height))
+            return box.cut(jpeg.decode_top(self._data, self._header, box.top + box.height, order))
         except ValueError:  # Pillow forgives the flaws that are harmless.
-            return box.cut(_decode_with_pillow(self._data))
+            decoded = _Decoded(self._data)
+        if (decoded.width, decoded.height) != (self.width, self.height):
+            raise InputError("its header is damaged")
+        return decoded.crop(box, order)
 
 
 class _Decoded:
     def __init__(self, data: bytearray) -> None:
-        self._pixels = _decode_with_pillow(data)
-        self.height, self.width, _ = self._pixels.shape
+        self._image = _decode_with_pillow(data)
+        self.width, self.height = self._image.size
 
-    def crop(self, box: Box) -> np.ndarray:
-        return box.cut(self._pixels)
+    def crop(self, box: Box, order: Order = "RGB") -> np.ndarray:
+        with warnings.catch_warnings(action="ignore"):  # Pillow's limit on size is below ours.
+            part = self._image.crop((box.left, box.top, box.left + box.width, box.top + box.height))
+        pixels = np.frombuffer(bytearray(part.tobytes("raw", order)), np.uint8)
+        return pixels.reshape(box.height, box.width, 3)
 
 
-def _decode_with_pillow(data: bytearray) -> np.ndarray:
+def _decode_with_pillow(data: bytearray) -> Image.Image:
     if not data:
         raise InputError("it is empty")
     try:
@@ -84,7 +91,8 @@ def _decode_with_pillow(data: bytearray) -> np.ndarray:
             check_size(*image.size)
             if data.startswith(jpeg.START) and jpeg.has_gap(data):
                 raise InputError("it is truncated or damaged")
-            return np.array(image if image.mode == "RGB" else image.convert("RGB"))
+            image.load()
+            return image if image.mode == "RGB" else image.convert("RGB")
     except UnidentifiedImageError as error:
         raise InputError("it is not an image, or its header is damaged") from error
     except (InputError, MemoryError):

@@ -51,12 +51,13 @@ def parse_record(record: bytearray) -> Tiled:
     image_at = _HEAD_END + blocks * width
     if width not in (1, 2) or image_at > len(record):
         raise InputError("its table of blocks is damaged")
-    return Tiled(record[image_at:], np.frombuffer(record, f"<u{width}", blocks, _HEAD_END))
+    lengths = np.frombuffer(record, f"<u{width}", blocks, _HEAD_END)
+    return Tiled(memoryview(record)[image_at:], lengths)
 
 
 def open_record(record: bytearray) -> Picture:
     image = parse_record(record)
-    return TiledPicture(image) if len(image.lengths) else open_picture(image.data)
+    return TiledPicture(image) if len(image.lengths) else open_picture(bytearray(image.data))
 
 
 def intact_records(file: BinaryIO) -> Iterator[Stored]:

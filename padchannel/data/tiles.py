@@ -23,7 +23,7 @@ _MIN_WIDTH = 5
 
 
 class Tiled(NamedTuple):
-    data: bytearray
+    data: jpeg.Bytes
     lengths: np.ndarray  # Of each block with the marker that ends it, row by row.
 
 
@@ -56,7 +56,7 @@ class TiledPicture:
             raise InputError("its table of blocks is damaged")
         self._lengths = tiled.lengths.reshape(rows, columns)
 
-    def crop(self, box: Box) -> np.ndarray:
+    def crop(self, box: Box, order: jpeg.Order = "RGB") -> np.ndarray:
         header = self._header
         top, bottom = _span(box.top, box.height, header.block_height, self.height)
         left, right = _span(box.left, box.width, header.block_width, self.width)
@@ -67,22 +67,22 @@ class TiledPicture:
         try:
             data = self._splice(rows, columns)
             jpeg.set_size(data, header, right - left, bottom - top)
-            pixels = jpeg.decode(data)
+            pixels = jpeg.decode(data, order)
         except (ValueError, IndexError) as error:
             raise InputError("its blocks are damaged") from error
         return Box(box.top - top, box.left - left, box.height, box.width).cut(pixels)
 
     def _splice(self, rows: slice, columns: slice) -> bytearray:
         scan_at, source = self._header.scan_at, memoryview(self._data)
-        lengths = self._lengths[rows, columns]
-        ends = self._lengths[: rows.stop].cumsum(dtype=np.int64).reshape(rows.stop, -1)[rows]
-        starts = ends[:, columns.start] - lengths[:, 0]
-        runs = zip(starts.tolist(), ends[:, columns.stop - 1].tolist(), strict=True)
+        lengths = self._lengths[: rows.stop].astype(np.int64)
+        ends = lengths.cumsum().reshape(lengths.shape)[rows, columns]
+        lengths = lengths[rows, columns]
+        runs = zip((ends[:, 0] - lengths[:, 0]).tolist(), ends[:, -1].tolist(), strict=True)
         scan = source[scan_at:]
         data = bytearray().join([source[:scan_at], *[scan[start:end] for start, end in runs]])
 
         markers = np.frombuffer(_RESTARTS * (lengths.size // 8 + 1), np.uint8, lengths.size)
-        np.frombuffer(data, np.uint8, offset=scan_at - 1)[lengths.cumsum(dtype=np.int64)] = markers
+        np.frombuffer(data, np.uint8, offset=scan_at - 1)[lengths.cumsum()] = markers
         data[-1] = jpeg.END[-1]
         return data
 

@@ -19,10 +19,11 @@ _MAX_RATIO = 4 / 3
 
 def train_pixels(preset: TrainPreset, draws: Sequence[float], picture: Picture) -> np.ndarray:
     box = random_box(picture.width, picture.height, preset.crop_scale, draws)
-    pixels = resize(picture.crop(box), preset.crop_size, preset.interpolation)
-    if draws[_FLIP] < 0.5:
-        # NumPy takes ten times as long to reverse three-byte pixels.
-        pixels = _as_array(_as_tensor(pixels).flip(3))
+    flip = draws[_FLIP] < 0.5
+    pixels = picture.crop(box, "BGR" if flip else "RGB")
+    pixels = resize(pixels, preset.crop_size, preset.interpolation)
+    if flip:
+        pixels = _reverse_rows(pixels)
     if preset.auto_augment is not None:
         # torchvision draws from the global generator, so lend it a seed and then put it back.
         with torch.random.fork_rng(devices=[]):
@@ -60,12 +61,11 @@ def random_box(width: int, height: int, scale: Sequence[float], draws: Sequence[
 def resize(pixels: np.ndarray, size: int, interpolation: str) -> np.ndarray:
     pixels = np.ascontiguousarray(pixels)
     if interpolation != "bilinear":  # torch's other filters stray too far from Pillow's.
-        return np.array(Image.fromarray(pixels).resize((size, size), _filter(interpolation)))
-    return _as_array(
-        torch.nn.functional.interpolate(
-            _as_tensor(pixels), (size, size), mode="bilinear", antialias=True
-        )
-    )
+        return np.asarray(Image.fromarray(pixels).resize((size, size), _filter(interpolation)))
+    # Channels-last uint8 is the form for which torch has vector code.
+    image = torch.from_numpy(pixels.reshape(1, *pixels.shape).transpose(0, 3, 1, 2))
+    image = torch.nn.functional.interpolate(image, (size, size), mode="bilinear", antialias=True)
+    return image.numpy()[0].transpose(1, 2, 0)
 
 
 @cache
@@ -93,9 +93,12 @@ def _filter(interpolation: str) -> Image.Resampling:
     return Image.Resampling[interpolation.removesuffix("-exact").upper()]
 
 
-def _as_tensor(pixels: np.ndarray) -> torch.Tensor:
-    return torch.from_numpy(pixels.reshape(1, *pixels.shape).transpose(0, 3, 1, 2))
+def _reverse_rows(pixels: np.ndarray) -> np.ndarray:
+    """Reverse the bytes of each row, which turns a BGR image into its RGB mirror image.
 
-
-def _as_array(image: torch.Tensor) -> np.ndarray:
-    return image.numpy()[0].transpose(1, 2, 0)
+    Swapping whole words is many times faster than moving three-byte pixels, and unlike torch's
+    flip it wakes no thread pool.
+    """
+    rows = np.ascontiguousarray(pixels).reshape(len(pixels), -1)
+    word = math.gcd(rows.shape[1], 8)
+    return rows.view(f">u{word}")[:, ::-1].astype(f"<u{word}").view(np.uint8).reshape(pixels.shape)

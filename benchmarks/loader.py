@@ -1,0 +1,166 @@
+"""Time per image of our loader, beside the reference pipeline, DALI and SPDL.
+
+    python -m benchmarks.loader PHOTOS                 a folder of class folders
+    python -m benchmarks.loader PHOTOS --split val
+    python -m benchmarks.loader PHOTOS --side 32 --crop 32 --images 16384
+
+Contenders take turns, and each figure is the median of the rounds. CPU time covers all threads
+and worker processes, their start included. Linux only.
+"""
+
+import argparse
+import os
+import platform
+import resource
+import shutil
+import statistics
+import tempfile
+import time
+from collections.abc import Iterator
+from itertools import cycle, islice
+from pathlib import Path
+
+import torch
+from PIL import Image
+
+from benchmarks import loader_peers
+from benchmarks.loader_peers import Epoch
+from benchmarks.reference_data import eval_transform, reference_loader, train_transform
+from padchannel.data.dataset import open_split
+from padchannel.data.loader import ImageLoader
+from padchannel.data.packing import pack
+from padchannel.data.presets import EvalPreset, TrainPreset
+
+BATCH_SIZE = 32
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("photos", type=Path)
+    parser.add_argument("--split", choices=["train", "val"], default="train")
+    parser.add_argument("--images", type=int, default=1024, help="in each round")
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--crop", type=int, default=224)
+    parser.add_argument("--side", type=int, help="first resize the photos to this longer side")
+    parser.add_argument("--cores", type=int, nargs="+", help="default: one, then all")
+    arguments = parser.parse_args()
+
+    torch.set_num_threads(1)
+    available = sorted(os.sched_getaffinity(0))
+    print(f"{platform.machine()}, torch {torch.__version__}, Pillow {Image.__version__}")
+    with tempfile.TemporaryDirectory() as scratch:
+        folder, packed, cache = (Path(scratch, name) for name in ("folders", "pack", "cache"))
+        os.environ["PADCHANNEL_CACHE"] = str(cache)
+        arrange(arguments.photos, folder, arguments.images, arguments.side)
+        if arguments.split == "train":
+            pack(folder, packed)
+        for cores in arguments.cores or sorted({1, len(available)}):
+            os.sched_setaffinity(0, available[:cores])
+            if arguments.split == "train":
+                contenders = training(folder, packed, arguments.crop, cores)
+            else:
+                contenders = validation(folder, cache, arguments.crop, cores)
+            print(f"\n{arguments.split}, {cores} of {len(available)} cores")
+            compare(contenders, arguments.rounds)
+
+
+def arrange(photos: Path, folder: Path, count: int, side: int | None) -> None:
+    """Fill a dataset with `count` images, repeating the photographs as needed."""
+    index = open_split(photos, "train")
+    originals = [Path(index.path(i)) for i in range(min(count, len(index)))]
+    (folder / "class").mkdir(parents=True)
+    for number, original in enumerate(islice(cycle(originals), count)):
+        target = folder / "class" / f"{number}.jpg"
+        if number >= len(originals):
+            shutil.copyfile(target.with_stem(str(number % len(originals))), target)
+        elif side is None:
+            shutil.copyfile(original, target)
+        else:
+            image = Image.open(original).convert("RGB")
+            width, height = (max(1, n * side // max(image.size)) for n in image.size)
+            image.resize((width, height)).save(target, quality=90)
+
+
+def training(folder: Path, packed: Path, crop: int, cores: int) -> dict[str, Epoch]:
+    contenders: dict[str, Epoch] = {
+        "reference": reference(folder, train_transform(crop), cores, shuffle=True)
+    }
+    for name, build in (("DALI", loader_peers.dali), ("SPDL", loader_peers.spdl)):
+        try:
+            contenders[name] = build(folder, crop, BATCH_SIZE, cores)
+        except ImportError as error:
+            print(f"{name} is left out: {error}")
+    contenders["ours, folders"] = ours(folder, "train", TrainPreset(crop), cores)
+    contenders["ours, pack"] = ours(packed, "train", TrainPreset(crop), cores)
+    return contenders
+
+
+def validation(folder: Path, cache: Path, crop: int, cores: int) -> dict[str, Epoch]:
+    resize = crop * 256 // 224
+    later_pass = ours(folder, "val", EvalPreset(resize, crop), cores)
+
+    def first_pass() -> Iterator[torch.Tensor]:
+        for file in cache.glob("validation/*"):
+            file.unlink()
+        return later_pass()
+
+    return {
+        "reference": reference(folder, eval_transform(resize, crop), cores, shuffle=False),
+        "ours, first pass": first_pass,
+        "ours, later passes": later_pass,
+    }
+
+
+def reference(folder: Path, transform: object, cores: int, *, shuffle: bool) -> Epoch:
+    loader = reference_loader(
+        folder, transform, batch_size=BATCH_SIZE, workers=workers_for(cores), shuffle=shuffle
+    )
+    return lambda: (images for images, _ in loader)
+
+
+def ours(path: Path, split: str, preset: TrainPreset | EvalPreset, cores: int) -> Epoch:
+    loader = ImageLoader(
+        path, split, batch_size=BATCH_SIZE, preset=preset, workers=workers_for(cores)
+    )
+
+    def epoch() -> Iterator[torch.Tensor]:
+        with loader:  # A worker's CPU time is reported only once it has ended.
+            yield from (images for images, _ in loader)
+
+    return epoch
+
+
+def workers_for(cores: int) -> int:
+    return cores if cores > 1 else 0
+
+
+def compare(contenders: dict[str, Epoch], rounds: int) -> None:
+    results = [{name: measure(epoch) for name, epoch in contenders.items()} for _ in range(rounds)]
+    cpu, wall = (
+        {name: statistics.median(result[name][i] for result in results) for name in contenders}
+        for i in range(2)
+    )
+    print(f"{'':20}{'CPU ms/image':>14}{'speed-up':>10}{'images/s':>12}{'speed-up':>10}")
+    for name in contenders:
+        print(
+            f"{name:20}{1e3 * cpu[name]:14.3f}{cpu['reference'] / cpu[name]:9.2f}x"
+            f"{1 / wall[name]:12,.0f}{wall['reference'] / wall[name]:9.2f}x"
+        )
+
+
+def measure(epoch: Epoch) -> tuple[float, float]:
+    """CPU and wall seconds per image."""
+    cpu, wall = cpu_seconds(), time.perf_counter()
+    count = sum(map(len, epoch()))
+    return (cpu_seconds() - cpu) / count, (time.perf_counter() - wall) / count
+
+
+def cpu_seconds() -> float:
+    children = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return time.process_time() + children.ru_utime + children.ru_stime
+
+
+if __name__ == "__main__":
+    main()
