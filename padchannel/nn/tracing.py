@@ -142,7 +142,9 @@ class _Recorder(TorchFunctionMode):
         kwargs: dict[str, Any] | None = None,
     ) -> Any:
         kwargs = kwargs or {}
-        result = func(*args, **kwargs)
+        # Without data this only keeps the shape, yet torch's rule would take most of the time.
+        is_idle = func is nn.functional.batch_norm and args[0].is_meta
+        result = args[0].new_empty(args[0].shape) if is_idle else func(*args, **kwargs)
         name = getattr(func, "__name__", "").removesuffix("_with_indices")
         outputs = list(_tensors(args[0] if name == "__setitem__" else result))
         if not outputs:
