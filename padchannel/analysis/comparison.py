@@ -28,6 +28,10 @@ class Sample:
     def title(self) -> str:
         return architecture_title(self.model, self.variant)
 
+    @property
+    def complete(self) -> bool:
+        return all(run.complete for run in self.runs)
+
     @cached_property
     def best(self) -> list[float]:
         return [run.best for run in self.runs if run.best is not None]
@@ -61,6 +65,10 @@ class Comparison:
     holm_p: float | None = None
 
 
+#: By model and variant.
+Comparisons = dict[tuple[str, str], Comparison]
+
+
 def split_samples(runs: Iterable[Run]) -> list[Sample]:
     """In the order of the paper's Table 1, with the runs by seed where they have one."""
     cells: dict[str, dict[str, list[Run]]] = defaultdict(lambda: defaultdict(list))
@@ -80,7 +88,7 @@ def by_model(samples: Iterable[Sample]) -> dict[str, list[Sample]]:
     return dict(models)
 
 
-def compare(samples: list[Sample]) -> dict[tuple[str, str], Comparison]:
+def compare(samples: list[Sample]) -> Comparisons:
     """A comparison for each (model, variant) whose model also has baseline runs."""
     baselines = {sample.model: sample for sample in samples if sample.variant == BASELINE}
     comparisons = [

@@ -3,27 +3,31 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
-from typing import TYPE_CHECKING
 
 from padchannel.analysis.comparison import Sample, by_model
 from padchannel.analysis.names import BASELINE, architecture_title
 from padchannel.analysis.published import IMAGENET_CLASSES
 from padchannel.analysis.run import Conditions
-from padchannel.errors import InputError
-
-if TYPE_CHECKING:
-    from padchannel.nn.cost import Cost
+from padchannel.errors import PadChannelError
 
 PAPER_IMAGE_SIZE = 224
+
+
+@dataclass(frozen=True)
+class Counts:
+    """`nn.cost.Cost`, in a form that a process without torch can receive."""
+
+    parameters: int
+    macs: int
 
 
 @dataclass(frozen=True)
 class CostChange:
     model: str
     variant: str
-    before: "Cost"
+    before: Counts
     #: None where a model has only baseline runs.
-    after: "Cost | None"
+    after: Counts | None
 
 
 @dataclass(frozen=True)
@@ -55,10 +59,11 @@ def count_costs(samples: Sequence[Sample], conditions: Conditions) -> Costs:
 
 
 @cache
-def _count(model: str, variant: str, classes: int, size: int) -> "Cost | None":
+def _count(model: str, variant: str, classes: int, size: int) -> Counts | None:
     from padchannel.nn.cost import count_cost
 
     try:
-        return count_cost(model, variant, num_classes=classes, image_size=size)
-    except InputError:
+        cost = count_cost(model, variant, num_classes=classes, image_size=size)
+    except PadChannelError:
         return None
+    return Counts(cost.parameters, cost.macs)

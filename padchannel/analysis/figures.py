@@ -9,6 +9,7 @@ import math
 import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import cycle
 from typing import Any
 
 import matplotlib.style
@@ -22,6 +23,8 @@ from padchannel.analysis import statistics
 from padchannel.analysis.comparison import Sample, by_model
 from padchannel.analysis.curves import Race
 from padchannel.analysis.names import (
+    BASELINE,
+    PAD_CHANNEL,
     in_variant_order,
     model_title,
     numbered_apart,
@@ -30,9 +33,8 @@ from padchannel.analysis.names import (
 )
 
 PAGE_WIDTH = 6.4  # Inches, as are the other lengths here.
-_COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
-_MARKERS = "os^DvPX*"
-_LINES = ("--", "-", "-.", ":", (0, (5, 1)), (0, (3, 1, 1, 1, 1, 1)))
+_TICK_STEPS = (1, 2, 5, 10)
+_PAPER_LABELS = {BASELINE: "w/o PC", PAD_CHANNEL: "w/ PC"}
 _STYLE = {
     "axes.axisbelow": True,
     "axes.formatter.useoffset": False,
@@ -68,12 +70,20 @@ class _Look:
     line: Any
 
 
+_LOOKS = (
+    _Look("#0072B2", "o", "--"),
+    _Look("#D55E00", "s", "-"),
+    _Look("#009E73", "^", "-."),
+    _Look("#CC79A7", "D", ":"),
+    _Look("#E69F00", "v", (0, (8, 1))),
+    _Look("#56B4E9", "<", (0, (3, 1, 1, 1, 1, 1))),
+    _Look("#000000", ">", (0, (1, 3))),
+)
+
+
 def draw_figures(samples: Sequence[Sample], races: Sequence[Race], folder: str) -> list[Picture]:
-    looks = {
-        variant: _Look(*(each[index % len(each)] for each in (_COLOURS, _MARKERS, _LINES)))
-        for index, variant in enumerate(in_variant_order(sample.variant for sample in samples))
-    }
-    complete = all(run.complete for sample in samples for run in sample.runs)
+    looks = dict(zip(in_variant_order(sample.variant for sample in samples), cycle(_LOOKS)))
+    complete = all(sample.complete for sample in samples)
     caveat = "" if complete else " Incomplete runs are included."
     with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
@@ -90,7 +100,7 @@ def _figures(
         "figure1",
         "Figure 1. Mean best top-1 accuracy",
         "Large marks are means, with their 95% intervals; small ones are single runs. "
-        "Each panel has its own scale.",
+        "The panels have one scale, but start at different accuracies.",
         _means(samples, looks),
     )
     if any(sample.stdev is not None for sample in samples):
@@ -118,6 +128,10 @@ def _means(samples: Sequence[Sample], looks: dict[str, _Look]) -> Figure:
         error = test.high - sample.mean if test else None
         axes.errorbar(place + 0.18, sample.mean, error, color=look.colour, marker=look.marker)
         _scatter(axes, place - 0.15, sample.best, look)
+    reach = max(float(np.ptp(axes.get_ylim())) for axes in figure.axes) / 2
+    for axes in figure.axes:
+        middle = float(np.mean(axes.get_ylim()))
+        axes.set_ylim(middle - reach, middle + reach)
     return figure
 
 
@@ -143,30 +157,37 @@ def _panels(
     columns = min(len(models), 4 if len(looks) <= 3 else 2)
     rows = math.ceil(len(models) / columns)
     width = PAGE_WIDTH if columns > 1 else max(PAGE_WIDTH / 2, min(PAGE_WIDTH, 0.8 * len(looks)))
-    figure = _figure(width, 0.5 + 2.1 * rows)
+    figure = Figure((width, 0.5 + 2.1 * rows), layout="constrained")
+    as_in_paper = looks.keys() <= _PAPER_LABELS.keys() and columns > 2
+    labels = _PAPER_LABELS if as_in_paper else {each: variant_title(each) for each in looks}
     panels = []
     for index, (model, of_model) in enumerate(models.items()):
         axes = figure.add_subplot(rows, columns, index + 1, title=model_title(model))
         axes.set(xlim=(-0.6, len(of_model) - 0.4), ylabel="" if index % columns else label)
-        axes.yaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
-        names = [variant_title(sample.variant) for sample in of_model]
-        # Names that would collide are set at a slant.
-        crowded = max(map(len, names)) * len(names) > 20 * (width / columns - 0.55)
-        slant = {"rotation": 30, "ha": "right", "rotation_mode": "anchor"} if crowded else {}
-        axes.set_xticks(range(len(names)), names, fontsize=7, **slant)
+        axes.yaxis.set_major_locator(MaxNLocator(6, steps=_TICK_STEPS))
+        names = [labels[sample.variant] for sample in of_model]
+        axes.set_xticks(range(len(names)), names)
+        # At about 14 characters to the inch, names that would collide are set at a slant.
+        if max(map(len, names)) * len(names) > 14 * (width / columns - 0.55):
+            for tick in axes.get_xticklabels():
+                tick.set(rotation=30, ha="right", rotation_mode="anchor")
         panels += [(axes, place, sample) for place, sample in enumerate(of_model)]
     return figure, panels
 
 
 def _scatter(axes: Axes, place: float, values: Sequence[float], look: _Look) -> None:
     offsets = np.linspace(-0.1, 0.1, len(values)) if len(values) > 1 else np.zeros(1)
-    style = {"markersize": 3, "markerfacecolor": "none", "markeredgewidth": 0.7, "clip_on": False}
-    axes.plot(place + offsets, values, look.marker, color=look.colour, **style)
+    (points,) = axes.plot(place + offsets, values, look.marker, color=look.colour, clip_on=False)
+    points.set(markersize=3, markerfacecolor="none", markeredgewidth=0.7)
 
 
 def _curves(race: Race, looks: dict[str, _Look]) -> Figure:
     """The whole of training, and beside it a close-up, where the curves can be told apart."""
-    figure = _figure(PAGE_WIDTH, 2.7 + 0.17 * math.ceil(len(race.curves) / 2))
+    # Fixed margins, since automatic layout would double the time that a report's figures take.
+    below = 0.55 + 0.17 * math.ceil(len(race.curves) / 2)
+    height = below + 2.3
+    figure = Figure((PAGE_WIDTH, height))
+    figure.subplots_adjust(0.09, below / height, 0.98, 1 - 0.25 / height, wspace=0.2)
     whole, close = figure.subplots(1, 2)
     whole.set(title=model_title(race.model), ylabel="Validation top-1 accuracy (%)")
     close.set(title="Close-up")
@@ -174,14 +195,15 @@ def _curves(race: Race, looks: dict[str, _Look]) -> Figure:
     for curve in race.curves:
         look, epoch = looks[curve.sample.variant], curve.first_reaching(race.level)
         line = {"color": look.colour, "linestyle": look.line, "linewidth": 1.2}
+        line["zorder"] = 2 if look.line == "-" else 3  # A solid line would hide a dashed one.
         for axes in (whole, close):
             axes.fill_between(
                 curve.epochs, curve.lowest, curve.highest, color=look.colour, alpha=0.18, lw=0
             )
             axes.plot(curve.epochs, curve.mean, marker="." if len(curve.epochs) < 2 else "", **line)
             if epoch is not None:
-                height = curve.mean[curve.epochs == epoch]
-                axes.plot(epoch, height, look.marker, color=look.colour, markersize=4.5, zorder=3)
+                top1 = curve.mean[curve.epochs == epoch]
+                axes.plot(epoch, top1, look.marker, color=look.colour, markersize=4.5, zorder=4)
         if epoch is not None:
             close.axvline(epoch, **line | {"linewidth": 0.6})
             crossings.append(epoch)
@@ -192,10 +214,10 @@ def _curves(race: Race, looks: dict[str, _Look]) -> Figure:
     for axes in (whole, close):
         axes.axhline(race.level, color="0.35", linewidth=0.6)
         axes.set_xlabel("Epoch")
-        axes.xaxis.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1))
+        axes.xaxis.set_major_locator(MaxNLocator(6, steps=_TICK_STEPS, integer=True, min_n_ticks=1))
     _zoom(close, race, crossings)
     labels = [str(handle.get_label()) for handle in handles]
-    figure.legend(handles, labels, loc="outside lower center", ncols=2, handlelength=3.5)
+    figure.legend(handles, labels, loc="lower center", ncols=2, handlelength=3.5)
     return figure
 
 
@@ -215,14 +237,10 @@ def _zoom(axes: Axes, race: Race, crossings: Sequence[int]) -> None:
     axes.set_ylim(heights.min() - 0.6 * span, heights.max() + 0.1 * span)
 
 
-def _figure(width: float, height: float) -> Figure:
-    return Figure((width, height), layout="constrained")
-
-
 def _render(figure: Figure, stem: str, title: str, note: str) -> Picture:
     pdf, png = io.BytesIO(), io.BytesIO()
     # Without a date, the same runs give the same file.
     figure.savefig(pdf, format="pdf", metadata={"Title": title, "CreationDate": None})
-    figure.set_layout_engine("none")  # Laid out once, for both formats.
+    figure.set_layout_engine(None)  # Laid out once, for both formats.
     figure.savefig(png, format="png")
     return Picture(stem, title, note, figure.get_figwidth(), pdf.getvalue(), png.getvalue())

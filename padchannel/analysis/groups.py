@@ -1,5 +1,6 @@
 """Which runs count, and which of them may be pooled."""
 
+import math
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
@@ -33,19 +34,20 @@ def select_runs(
     runs: Iterable[Run], *, include_unfinished: bool = False, include_partial: bool = False
 ) -> tuple[list[Run], list[LeftOut]]:
     counted, left_out = [], []
-    originals: dict[Hashable, Run] = {}
+    cells: dict[Hashable, dict[Hashable, Run]] = defaultdict(dict)
     # Of two copies, the one that has got further stands.
-    for run in sorted(runs, key=lambda run: (not run.complete, _missing_epochs(run))):
+    for run in sorted(runs, key=lambda run: -math.inf if run.complete else -len(run.curve)):
         if reason := _objection(run, include_unfinished, include_partial):
             left_out.append(LeftOut(run, reason))
             continue
+        originals = cells[run.conditions.key, run.model, run.variant]
         identity = ("seed", run.seed) if run.seed is not None else run.identity or object()
-        original = originals.setdefault((run.conditions.key, run.model, run.variant, identity), run)
-        if original is run:
-            counted.append(run)
+        if original := originals.get(identity) or _longer_copy(run, originals.values()):
+            seed = "" if run.seed is None else f"the same seed ({run.seed}), so "
+            left_out.append(LeftOut(run, f"{seed}a duplicate of {original.source}; it counts once"))
         else:
-            kind = "a duplicate" if run.best == original.best else f"repeats seed {run.seed}"
-            left_out.append(LeftOut(run, f"{kind} of {original.source}, which counts once"))
+            originals[identity] = run
+            counted.append(run)
     return counted, left_out
 
 
@@ -61,18 +63,21 @@ def group_runs(runs: Iterable[Run]) -> list[Group]:
     ]
 
 
-def _missing_epochs(run: Run) -> int:
-    return 0 if run.complete else -len(run.curve)
+def _longer_copy(run: Run, others: Iterable[Run]) -> Run | None:
+    """The run of which this is a piece, as when a log was copied before it ended."""
+    if run.complete or run.seed is not None or not run.curve:
+        return None
+    return next((other for other in others if run.curve.items() <= other.curve.items()), None)
 
 
 def _objection(run: Run, include_unfinished: bool, include_partial: bool) -> str | None:
     if run.best is None:
         return "unfinished, with no result yet"
     if not run.finished and not include_unfinished:
-        return f"unfinished, at epoch {max(run.curve)} (--include-unfinished counts it)"
+        progress = f" after {max(run.curve) + 1} epoch(s)" if run.curve else ""
+        return f"unfinished{progress} (--include-unfinished counts it)"
     if run.partial and not include_partial:
-        missing = max(run.curve) + 1 - len(run.curve)
-        return f"partial history, {missing} earlier epoch(s) missing (--include-partial counts it)"
+        return "partial history, without its earlier epochs (--include-partial counts it)"
     return None
 
 

@@ -28,6 +28,8 @@ def files_of_report(folder: Path) -> set[Path]:
 
 
 def replace_report(folder: Path, contents: Mapping[str, bytes]) -> None:
+    if folder.exists() and not folder.is_dir():
+        raise InputError(f"{folder} is a file. --out takes a folder.")
     folder.mkdir(parents=True, exist_ok=True)
     with FileLock(folder / ".report.lock"):
         old, new = files_of_report(folder), {folder / name for name in contents}

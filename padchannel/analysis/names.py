@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from unicodedata import normalize
 
 from padchannel.errors import InputError
 from padchannel.nn.variants import variant_names
@@ -91,13 +92,15 @@ def _ordered(names: Iterable[str], first: tuple[str, ...]) -> list[str]:
 
 
 def _tidy(name: str, kind: str) -> str:
-    name = " ".join(re.sub("[\u2010-\u2015\u2212]", "-", name).split())
+    name = " ".join(re.sub("[\u2010-\u2015\u2212]", "-", normalize("NFKC", name)).split())
     if not name:
         raise InputError(f"the {kind} is empty; fill it in on every row")
     if len(name) > MAX_NAME_LENGTH:
         raise InputError(f"the {kind}'s name is longer than {MAX_NAME_LENGTH} characters")
     if "\ufffd" in name or not name.isprintable():
-        raise InputError(f"the {kind} {name!r} has unreadable characters; save the file as UTF-8")
+        raise InputError(
+            f"the {kind} {name!r} has unprintable characters; retype it, and save as UTF-8"
+        )
     return name
 
 

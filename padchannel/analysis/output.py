@@ -1,6 +1,6 @@
 """The files of a report."""
 
-from padchannel.analysis.figures import Picture, draw_figures
+from padchannel.analysis.figures import draw_figures
 from padchannel.analysis.formats.csv_files import accuracy_csv, runs_csv, table_csv
 from padchannel.analysis.formats.html import report_html
 from padchannel.analysis.formats.latex import report_latex, table_latex
@@ -14,9 +14,10 @@ def report_files(report: Report) -> dict[str, bytes]:
     slugs = numbered_apart(slug(section.group.name) for section in report.sections)
     folders = [f"{name}/" for name in slugs] if len(slugs) != 1 else [""]
     texts = {"accuracy.csv": accuracy_csv(report), "runs.csv": runs_csv(report)}
-    pictures: dict[str, list[Picture]] = {}
-    for section, folder in zip(report.sections, folders, strict=True):
-        pictures[section.group.name] = draw_figures(section.samples, section.races, folder)
+    places = list(zip(report.sections, folders, strict=True))
+    # The figures come first, as the tables wait for the models to be counted.
+    pictures = {each.group.name: draw_figures(each.samples, each.races, to) for each, to in places}
+    for section, folder in places:
         for table in section.tables:
             # A table that is pasted elsewhere still says whose numbers it holds.
             context = section.group.description

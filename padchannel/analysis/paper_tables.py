@@ -1,8 +1,8 @@
 """The paper's Tables 1, 2 and 3, in its layout."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 
-from padchannel.analysis.comparison import Comparison, Sample
+from padchannel.analysis.comparison import Comparisons, Sample
 from padchannel.analysis.costs import CostChange, Costs
 from padchannel.analysis.names import BASELINE, PAD_CHANNEL, architecture_title, model_title
 from padchannel.analysis.table import DASH, Table, change, number, percent, probability
@@ -11,9 +11,7 @@ MAX_RUN_COLUMNS = 10
 INCOMPLETE = "†"
 
 
-def accuracy_table(
-    samples: Sequence[Sample], comparisons: Mapping[tuple[str, str], Comparison]
-) -> Table:
+def accuracy_table(samples: Sequence[Sample], comparisons: Comparisons) -> Table:
     most = max(len(sample.runs) for sample in samples)
     each_run = most <= MAX_RUN_COLUMNS
     run_header = [f"Run {index + 1}" for index in range(most)] if each_run else ["Runs"]
@@ -21,7 +19,7 @@ def accuracy_table(
     for sample in samples:
         runs = [percent(run.best) + ("" if run.complete else INCOMPLETE) for run in sample.runs]
         runs = runs + [DASH] * (most - len(runs)) if each_run else [str(len(runs))]
-        mark = "" if all(run.complete for run in sample.runs) else INCOMPLETE
+        mark = "" if sample.complete else INCOMPLETE
         versus = comparisons.get((sample.model, sample.variant))
         summary = [
             percent(sample.mean) + mark,
@@ -35,7 +33,7 @@ def accuracy_table(
     notes = ["Differences are from the baseline; p is from a one-sided Student's t-test."]
     if any(sample.variant == PAD_CHANNEL for sample in samples):
         notes.append("PC is PadChannel.")
-    if not all(run.complete for sample in samples for run in sample.runs):
+    if not all(sample.complete for sample in samples):
         notes.append(f"{INCOMPLETE} Includes an unfinished run, or one with a partial history.")
     return Table(
         "table1",

@@ -10,8 +10,8 @@ from padchannel.config import TrainConfig
 from padchannel.config_files import SHIPPED, read_config
 
 CREDIT = (
-    "Accuracies published by Juho Kim in 'PadChannel: Improving CNN Performance through Explicit "
-    "Padding Encoding' (ImageNet-1K). This project did not measure them."
+    "Accuracies published by Juho Kim in “PadChannel: Improving CNN Performance through Explicit "
+    "Padding Encoding” (ImageNet-1K). This project did not measure them."
 )
 IMAGENET_CLASSES = 1000
 IMAGENET_TRAIN_IMAGES = 1_281_167

@@ -1,11 +1,12 @@
 """The report: every group's tables and conclusions, and what was left out of them."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 
-from padchannel.analysis.comparison import Comparison, Sample, by_model, compare, split_samples
+from padchannel.analysis.background import in_background
+from padchannel.analysis.comparison import Comparisons, Sample, by_model, compare, split_samples
 from padchannel.analysis.costs import Costs, count_costs
 from padchannel.analysis.curves import Race, race
 from padchannel.analysis.groups import Group, LeftOut, group_runs, select_runs
@@ -37,12 +38,14 @@ class Section:
 
     group: Group
     samples: list[Sample]
-    comparisons: dict[tuple[str, str], Comparison]
+    comparisons: Comparisons
     races: list[Race]
+    #: Waits for the counts of every group, by its name.
+    all_costs: Callable[[], dict[str, Costs]]
 
-    @cached_property
+    @property
     def costs(self) -> Costs:
-        return count_costs(self.samples, self.group.conditions)
+        return self.all_costs()[self.group.name]
 
     @cached_property
     def tables(self) -> list[Table]:
@@ -87,12 +90,13 @@ class Report:
         return notes + self.reading_notes
 
 
-def build_report(paths: Sequence[Path], options: Options) -> Report:
+def build_report(paths: Sequence[Path], options: Options, *, count_ahead: bool = False) -> Report:
+    """The models are counted when a table first needs it or, with `count_ahead`, from now on."""
     if options.level is not None and not 0 < options.level <= 100:
         raise InputError("--level is a top-1 accuracy in percent, such as 75.75.")
-    findings = find_results(paths, options.logs or LogOptions())
+    runs, notes = find_results(paths, options.logs or LogOptions())
     counted, left_out = select_runs(
-        findings.runs,
+        runs,
         include_unfinished=options.include_unfinished,
         include_partial=options.include_partial,
     )
@@ -102,12 +106,17 @@ def build_report(paths: Sequence[Path], options: Options) -> Report:
             f"One report holds up to {MAX_GROUPS} groups and {MAX_ARCHITECTURES:,} rows of "
             "Table 1. Analyse these results in parts."
         )
-    sections = [_section(group, options.level) for group in group_runs(counted)]
-    return Report(sections, left_out, findings.notes)
+    groups = [(group, split_samples(group.runs)) for group in group_runs(counted)]
+    costs = (in_background if count_ahead else cache)(
+        lambda: {group.name: count_costs(samples, group.conditions) for group, samples in groups}
+    )
+    sections = [
+        Section(group, samples, compare(samples), _races(samples, options.level), costs)
+        for group, samples in groups
+    ]
+    return Report(sections, left_out, notes)
 
 
-def _section(group: Group, level: float | None) -> Section:
-    samples = split_samples(group.runs)
+def _races(samples: Sequence[Sample], level: float | None) -> list[Race]:
     with_curves = by_model(sample for sample in samples if sample.last)
-    races = [race(of_model, level) for of_model in with_curves.values()]
-    return Section(group, samples, compare(samples), races)
+    return [race(of_model, level) for of_model in with_curves.values()]

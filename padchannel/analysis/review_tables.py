@@ -1,14 +1,12 @@
 """Tables that the paper does not have: what a reviewer would ask, and the published result."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 from padchannel.analysis import published, statistics
-from padchannel.analysis.comparison import Comparison, Sample, split_samples
+from padchannel.analysis.comparison import Comparisons, Sample, split_samples
 from padchannel.analysis.curves import Race
 from padchannel.analysis.run import Conditions
 from padchannel.analysis.table import DASH, Table, change, interval, number, percent, probability
-
-Comparisons = Mapping[tuple[str, str], Comparison]
 
 
 def statistics_table(comparisons: Comparisons) -> Table:

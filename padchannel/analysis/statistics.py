@@ -6,7 +6,7 @@ import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from scipy import stats
+import scipy  # Loads scipy.stats on first use, by when the models are being counted.
 
 ALPHA = 0.05
 POWER = 0.8
@@ -65,7 +65,7 @@ def variance_drop_p(variant: Values, baseline: Values) -> float | None:
     after, before = stdev(variant), stdev(baseline)
     if after is None or before is None or min(after, before) < _NOISE:
         return None
-    return float(stats.f.cdf((after / before) ** 2, len(variant) - 1, len(baseline) - 1))
+    return float(scipy.stats.f.cdf((after / before) ** 2, len(variant) - 1, len(baseline) - 1))
 
 
 def holm(p_values: Sequence[float | None]) -> list[float | None]:
@@ -86,7 +86,10 @@ def seeds_needed(variant: Values, baseline: Values) -> int | None:
     def enough(runs: int) -> bool:
         freedom, shift = 2 * runs - 2, gain / spread * math.sqrt(runs / 2)
         # Far past any threshold, where scipy's noncentral t can give NaN.
-        return shift > 20 or stats.nct.sf(stats.t.isf(ALPHA, freedom), freedom, shift) >= POWER
+        return (
+            shift > 20
+            or scipy.stats.nct.sf(scipy.stats.t.isf(ALPHA, freedom), freedom, shift) >= POWER
+        )
 
     return bisect.bisect_left(range(MAX_SEEDS + 1), True, lo=2, key=enough)
 
@@ -100,6 +103,6 @@ def _pooled_stdev(first: Values, second: Values) -> float | None:
 
 
 def _t_test(difference: float, error: float, freedom: float) -> Test:
-    margin = error * float(stats.t.isf(ALPHA / 2, freedom))
-    p_value = float(stats.t.sf(difference / error, freedom))
+    margin = error * float(scipy.stats.t.isf(ALPHA / 2, freedom))
+    p_value = float(scipy.stats.t.sf(difference / error, freedom))
     return Test(p_value, difference - margin, difference + margin)

@@ -9,6 +9,8 @@ from padchannel.analysis.statistics import Test
 
 DASH = "–"
 GAP = 2
+#: Our own signs, for places that may not show Unicode: a terminal, and a CSV opened in Excel.
+AS_ASCII = str.maketrans("–×†“”", '-x*""')
 
 
 @dataclass(frozen=True)

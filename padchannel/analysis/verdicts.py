@@ -1,50 +1,58 @@
 """One plain sentence per model on what its runs support."""
 
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Sequence
 
-from padchannel.analysis.comparison import Comparison, Sample
+from padchannel.analysis.comparison import Comparison, Comparisons, Sample
 from padchannel.analysis.names import BASELINE, model_title, variant_title
 from padchannel.analysis.statistics import ALPHA
+from padchannel.analysis.table import interval
 
 
-def verdict(samples: Sequence[Sample], comparisons: Mapping[tuple[str, str], Comparison]) -> str:
+def verdict(samples: Sequence[Sample], comparisons: Comparisons) -> str:
     model = samples[0].model
-    clauses = [
-        _clause(comparison)
-        for sample in samples
-        if (comparison := comparisons.get((model, sample.variant)))
-    ]
-    if not clauses:
-        missing = "only" if samples[0].variant == BASELINE else "no"
-        clauses = [f"there are {missing} baseline runs, so nothing can be compared"]
-    caveat = ""
-    if not all(run.complete for sample in samples for run in sample.runs):
-        caveat = " (provisional: incomplete runs are counted)"
+    compared = [versus for each in samples if (versus := comparisons.get((model, each.variant)))]
+    # Variants with the same outcome share a clause.
+    outcomes = defaultdict(list)
+    for each in compared:
+        outcomes[_outcome(each)].append(_estimate(each, brief=len(compared) > 1))
+    clauses = [outcome.format(_listed(estimates)) for outcome, estimates in outcomes.items()]
+    if not compared:
+        which = "only" if samples[0].variant == BASELINE else "no"
+        clauses.append(f"there are {which} baseline runs, so nothing can be compared")
+
+    tested = {each.sample.variant: p for each in compared if (p := each.variance_p) is not None}
+    if steadier := [variant_title(variant) for variant, p in tested.items() if p < ALPHA]:
+        clauses.append(f"the variance is lower with {_listed(steadier)}, by an uncorrected test")
+    elif tested:
+        clauses.append("there is no significant drop in variance")
+
+    complete = all(sample.complete for sample in samples)
+    caveat = "" if complete else " (provisional, as incomplete runs are counted)"
     return f"{model_title(model)}: {'; '.join(clauses)}{caveat}."
 
 
-def _clause(comparison: Comparison) -> str:
-    name, gain, test = variant_title(comparison.sample.variant), comparison.gain, comparison.test
+def _outcome(comparison: Comparison) -> str:
+    test, paired = comparison.test, comparison.paired_test
+    if min(len(comparison.sample.runs), len(comparison.baseline.runs)) < 2:
+        return "a single run cannot tell the effect of {} from chance"
     if test is None or comparison.holm_p is None:
-        single = min(len(comparison.sample.runs), len(comparison.baseline.runs)) < 2
-        cause = "a single run cannot" if single else "runs that do not vary cannot"
-        return f"{name} differs by {gain:+.3f} points, but {cause} tell that from chance"
-
-    estimate = f"{gain:+.3f} points, 95% interval {test.low:+.3f} to {test.high:+.3f}"
+        return "runs that do not vary allow no test of {}"
     if comparison.holm_p < ALPHA:
-        corrected = "" if comparison.holm_p == test.p_value else ", also after Holm's correction"
-        finding = f"the runs support a gain from {name} ({estimate}){corrected}"
-    elif test.p_value < ALPHA:
-        finding = f"the gain from {name} ({estimate}) passes alone but not Holm's correction"
-    elif test.high < 0:
-        finding = f"the runs show a loss from {name} ({estimate})"
-    elif comparison.paired_test and comparison.paired_test.p_value < ALPHA:
-        finding = f"only the paired test, uncorrected, finds a gain from {name} ({estimate})"
-    else:
-        finding = f"the runs do not establish a gain from {name} ({estimate})"
+        return "the runs support a gain from {}"
+    if test.p_value < ALPHA:
+        return "a gain from {} passes the paper's test but not Holm's correction"
+    if test.high < 0:
+        return "the runs show a loss from {}"
+    if paired and paired.p_value < ALPHA:
+        return "only the uncorrected paired test finds a gain from {}"
+    return "the runs do not establish a gain from {}"
 
-    if comparison.variance_p is None:
-        return finding
-    if comparison.variance_p < ALPHA:
-        return f"{finding}, with a lower variance (uncorrected p = {comparison.variance_p:.3f})"
-    return f"{finding}, with no significant drop in variance"
+
+def _estimate(comparison: Comparison, brief: bool) -> str:
+    bounds = f", 95% interval {interval(comparison.test)}" if comparison.test and not brief else ""
+    return f"{variant_title(comparison.sample.variant)} ({comparison.gain:+.3f} points{bounds})"
+
+
+def _listed(items: Sequence[str]) -> str:
+    return " and ".join(filter(None, [", ".join(items[:-1]), items[-1]]))

@@ -2,6 +2,7 @@
 
 import argparse
 import shutil
+import sys
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -73,12 +74,15 @@ def report(
     from padchannel.analysis.manifest import replace_report
     from padchannel.analysis.report import Options, build_report
 
-    built = build_report(paths, options or Options())
+    built = build_report(paths, options or Options(), count_ahead=True)
     if out is not None:
         from padchannel.analysis.output import report_files
 
         # Written first, so that `| head` cannot lose the files.
         replace_report(out, report_files(built))
-    print(report_text(built, shutil.get_terminal_size().columns))
+    text = report_text(built, shutil.get_terminal_size().columns)
     if out is not None:
-        print(f"\nTables and figures: {out / 'report.html'}")
+        text += f"\n\nTables and figures: {out / 'report.html'}"
+    # A name that the terminal's encoding lacks is no reason to show nothing.
+    encoding = sys.stdout.encoding or "utf-8"
+    print(text.encode(encoding, "backslashreplace").decode(encoding))

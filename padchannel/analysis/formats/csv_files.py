@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from padchannel.analysis import statistics
 from padchannel.analysis.report import Report
 from padchannel.analysis.run import Run
-from padchannel.analysis.table import Table
+from padchannel.analysis.table import AS_ASCII, Table
 
 ACCURACY_COLUMNS = (
     *("group", "model", "variant", "n", "mean", "stdev", "mean_diff", "stdev_diff", "p_value"),
@@ -19,11 +19,11 @@ RUN_COLUMNS = (
     *("group", "model", "variant", "seed", "best_top1", "best_epoch", "last_top1", "epochs"),
     *("status", "source", "provenance"),
 )
-_SIGNED_NUMBER = re.compile(r"[+-][\d.,]+%?( to [+-][\d.]+)?")
+_SIGNED_NUMBER = re.compile(r"[+-][\d.,]*%?( to [+-][\d.]+)?")
 
 
 def table_csv(table: Table) -> str:
-    return _csv([table.header, *table.rows])
+    return _csv([cell.translate(AS_ASCII) for cell in row] for row in (table.header, *table.rows))
 
 
 def accuracy_csv(report: Report) -> str:

@@ -6,11 +6,11 @@ from collections.abc import Iterator
 from rich.cells import cell_len
 
 from padchannel.analysis.report import Report
-from padchannel.analysis.table import GAP, Table
+from padchannel.analysis.table import AS_ASCII, GAP, Table
 
 
 def report_text(report: Report, width: int) -> str:
-    return "\n\n".join(_paragraphs(report, width))
+    return "\n\n".join(_paragraphs(report, width)).translate(AS_ASCII)
 
 
 def _paragraphs(report: Report, width: int) -> Iterator[str]:

@@ -2,11 +2,14 @@
 
 from padchannel.analysis import published
 from padchannel.analysis.run import Conditions, Run
-from padchannel.runs.folder import RunFolder, epochs_done
+from padchannel.errors import InputError
+from padchannel.runs.folder import CONFIG, RECORD, RunFolder, epochs_done
 from padchannel.runs.record import DatasetRecord, RunRecord
 
 
 def read_folder(folder: RunFolder) -> Run:
+    if not folder.is_run():
+        raise InputError(f"{folder.path} lacks {CONFIG} or {RECORD}, which say what was trained.")
     config, record, history = folder.config(), folder.record(), folder.metrics()
     curve = {entry["epoch"]: float(entry["val_acc1"]) for entry in history}
     return Run(

@@ -14,10 +14,11 @@ from pathlib import Path
 from padchannel.errors import InputError
 
 MAX_NAMESPACE_BYTES = 100_000
+MAX_LAUNCHES = 1000
 
 _EPOCH = b"Epoch: ["
 _EPOCH_LINE = re.compile(rb"Epoch: \[(\d{1,9})\]")
-_STEPS = re.compile(rb"\]\s+\[\s*\d+/(\d{1,12})\]")
+_STEPS = re.compile(rb"Epoch: \[\d+\]\s+\[\s*\d+/(\d{1,12})\]")
 _RESULT = re.compile(rb"Acc@1\s+(\d{1,3}\.\d+)\s+Acc@5\s+(\d+\.\d+)")
 _RESULT_PREFIX = re.compile(rb"(Test:|\*)\s+$")
 
@@ -41,10 +42,16 @@ def read_launches(path: Path) -> list[Launch]:
         start = 0
         for position, arguments in _namespaces(path, log):
             _read_results(log, start, position, launches)
-            launches.append(Launch(path, arguments))
+            _begin(Launch(path, arguments), launches)
             start = position
         _read_results(log, start, len(log), launches)
     return [launch for launch in launches if launch.arguments or launch.results]
+
+
+def _begin(launch: Launch, launches: list[Launch]) -> None:
+    if len(launches) > MAX_LAUNCHES:
+        raise InputError(f"{launch.path} holds over {MAX_LAUNCHES:,} launches. Split the file.")
+    launches.append(launch)
 
 
 def _occurrences(log: mmap.mmap, word: bytes, start: int, end: int) -> Iterator[int]:
@@ -100,8 +107,8 @@ def _read_results(log: mmap.mmap, start: int, end: int, launches: list[Launch]) 
             epoch = int(named[1])
             if epoch <= previous:  # Launched again, and the Namespace line was lost.
                 launch = Launch(launch.path, launch.arguments)
-                launches.append(launch)
-            if not launch.results and (steps := _STEPS.search(log, start, named.end() + 32)):
+                _begin(launch, launches)
+            if not launch.results and (steps := _STEPS.search(log, start, named.end() + 40)):
                 launch.steps_per_epoch = int(steps[1])
             launch.results[epoch] = float(result[1]), float(result[2])
             previous = epoch

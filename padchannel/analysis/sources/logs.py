@@ -97,9 +97,15 @@ def _resumed_in_other_file(launch: Launch, chains: list[list[Launch]]) -> list[L
         for chain in chains
         if _could_continue(launch, chain)
         and _wrote_checkpoint(launch, chain)
-        and min(launch.results) - 1 in _results(chain)
+        and _stopped_before(min(launch.results), chain)
     ]
     return candidates[0] if len(candidates) == 1 else None
+
+
+def _stopped_before(epoch: int, chain: list[Launch]) -> bool:
+    """Whether a run was cut off after reaching that epoch, or ended just before it."""
+    results = _results(chain)
+    return epoch - 1 in results and (epoch not in results or not _finished(chain))
 
 
 def _results(chain: list[Launch]) -> dict[int, tuple[float, float]]:
@@ -119,7 +125,7 @@ def _run(chain: list[Launch], options: LogOptions) -> Run:
     seed = _argument(chain[0], "seed")
     launches = f", {len(chain)} launches" if len(chain) > 1 else ""
     return Run(
-        *_names(chain[0], options),
+        *logged_names(chain[0], options),
         conditions=_conditions(chain, options),
         source=" + ".join(dict.fromkeys(str(launch.path) for launch in chain)),
         best=max(curve.values(), default=None),
@@ -132,7 +138,8 @@ def _run(chain: list[Launch], options: LogOptions) -> Run:
     )
 
 
-def _names(launch: Launch, options: LogOptions) -> tuple[str, str]:
+def logged_names(launch: Launch, options: LogOptions) -> tuple[str, str]:
+    """The model and variant."""
     if launch.arguments is None:
         model, variant = options.model, options.variant
     else:

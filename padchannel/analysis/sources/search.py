@@ -9,8 +9,8 @@ from padchannel.analysis.manifest import files_of_report
 from padchannel.analysis.run import Run
 from padchannel.analysis.sources.folders import read_folder
 from padchannel.analysis.sources.launches import Launch, read_launches
-from padchannel.analysis.sources.logs import LogOptions, runs_from_launches
-from padchannel.analysis.sources.spreadsheets import NoHeaderError, read_spreadsheet
+from padchannel.analysis.sources.logs import LogOptions, logged_names, runs_from_launches
+from padchannel.analysis.sources.spreadsheets import NotResultsError, read_spreadsheet
 from padchannel.errors import InputError
 from padchannel.runs.folder import BEST, CHECKPOINT, CONFIG, LOG, METRICS, RECORD, RunFolder
 
@@ -20,102 +20,107 @@ _RUN_FILES = {BEST, CHECKPOINT, CONFIG, LOG, METRICS, RECORD}
 _EXPECTED = "Give run folders, console logs of the reference script, or CSV files."
 
 
-@dataclass
-class Findings:
-    runs: list[Run] = field(default_factory=list)
-    #: What was passed over, and why.
-    notes: list[str] = field(default_factory=list)
+def find_results(paths: Sequence[Path], options: LogOptions) -> tuple[list[Run], list[str]]:
+    """The runs, and notes on what was passed over.
 
-
-def find_results(paths: Sequence[Path], options: LogOptions) -> Findings:
-    """Read everything. A path that was named must be readable; one met in a tree is reported."""
-    findings = Findings()
-    launches: list[Launch] = []
-    seen: set[Path] = set()
-
-    def read(path: Path) -> None:
-        if path.resolve() in seen:
-            findings.notes.append(f"{path} was given twice, and counts once.")
-            return
-        seen.add(path.resolve())
-        if path.is_dir():
-            findings.runs.append(read_folder(RunFolder(path)))
-        elif found := _read_log(path):
-            runs_from_launches(found, options)  # So that a fault is laid to this file.
-            launches.extend(found)
-        else:
-            findings.runs += read_spreadsheet(path)
-
+    A path that was named must be readable. One met in a tree is only reported, so that a stray
+    file does not keep a study from its tables.
+    """
+    reader = _Reader(options)
     for given in paths:
         if not given.exists():
             raise InputError(f"{given} does not exist. {_EXPECTED}")
-        if given.is_dir() and not RunFolder(given).is_run():
-            for path in _search(given):
-                try:
-                    read(path)
-                except (InputError, OSError) as error:
-                    if path.suffix.lower() in TABLE_SUFFIXES or not isinstance(
-                        error, NoHeaderError
-                    ):
-                        findings.notes.append(f"Not read: {error}")
-        else:
+        if given.name in _RUN_FILES and RunFolder(given.parent).is_run():
+            given = given.parent
+        for path in _search(given) if given.is_dir() else [given]:
             try:
-                # Any file of a run folder, such as its metrics.jsonl, stands for the run.
-                own = (
-                    given.is_file()
-                    and given.name in _RUN_FILES
-                    and RunFolder(given.parent).is_run()
-                )
-                read(given.parent if own else given)
-            except NoHeaderError as error:
-                if given.suffix.lower() in TABLE_SUFFIXES:
+                reader.read(path)
+            except (InputError, OSError) as error:
+                if path == given:
                     raise
-                raise InputError(
-                    f"{given} has neither the 'Acc@1' lines of a training log nor a CSV header "
-                    f"such as model,variant,run,top1. {_EXPECTED}"
-                ) from error
+                if _is_table(path) or not isinstance(error, NotResultsError):
+                    reader.notes.append(f"Not read: {error}")
 
-    findings.runs += runs_from_launches(launches, options)
-    if not findings.runs:
+    runs = reader.runs + runs_from_launches(reader.launches, options)
+    if not runs:
         where = ", ".join(map(str, paths))
-        raise InputError("\n".join([f"Found no runs in {where}. {_EXPECTED}", *findings.notes]))
-    return findings
+        raise InputError("\n".join([f"Found no runs in {where}. {_EXPECTED}", *reader.notes]))
+    return runs, reader.notes
+
+
+@dataclass
+class _Reader:
+    options: LogOptions
+    runs: list[Run] = field(default_factory=list)
+    #: These become runs at the end, since one run's launches may lie in several files.
+    launches: list[Launch] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    seen: set[Path] = field(default_factory=set)
+
+    def read(self, path: Path) -> None:
+        if path.resolve() in self.seen:
+            self.notes.append(f"{path} was given twice, and counts once.")
+            return
+        if path.is_dir():
+            self.runs.append(read_folder(RunFolder(path)))
+        else:
+            self._read_file(path)
+        self.seen.add(path.resolve())
+
+    def _read_file(self, path: Path) -> None:
+        _require_text(path)
+        if launches := read_launches(path):
+            for launch in launches:
+                logged_names(launch, self.options)  # Fails now, while the file can be passed over.
+            self.launches += launches
+            return
+        try:
+            self.runs += read_spreadsheet(path)
+        except NotResultsError:
+            if _is_table(path):
+                raise
+            raise NotResultsError(
+                f"{path} has neither the 'Epoch: [0]' and 'Test: Acc@1' lines of a training log, "
+                f"nor a header such as model,variant,run,top1. {_EXPECTED}"
+            ) from None
 
 
 def _search(root: Path) -> Iterator[Path]:
     """The run folders, logs and CSV files in a tree, apart from those of our own reports."""
     visited: set[Path] = set()
-    reported: set[Path] = set()
+    ours: set[Path] = set()
     for name, folders, files in os.walk(root, followlinks=True):
         folder = Path(name)
-        folders[:] = sorted(each for each in folders if not each.startswith("."))
-        if RunFolder(folder).is_run():
+        if METRICS in files or RunFolder(folder).is_run():
             yield folder
+            ours.add(folder / LOG)
+        if folder.resolve() in visited:  # A link to a folder that was searched.
             folders.clear()
-        elif folder.resolve() in visited:  # A link back up the tree.
-            folders.clear()
-        else:
-            visited.add(folder.resolve())
-            reported |= files_of_report(folder)
-            candidates = (folder / file for file in sorted(filter(_may_hold_results, files)))
-            yield from (path for path in candidates if path not in reported)
+            continue
+        visited.add(folder.resolve())
+        folders[:] = sorted(each for each in folders if not each.startswith("."))
+        ours |= files_of_report(folder)
+        candidates = (folder / file for file in sorted(filter(_may_hold_results, files)))
+        yield from (path for path in candidates if path not in ours)
 
 
 def _may_hold_results(name: str) -> bool:
     return not name.startswith(".") and name.lower().endswith(TABLE_SUFFIXES + LOG_SUFFIXES)
 
 
-def _read_log(path: Path) -> list[Launch]:
-    """The launches in a file, once it is known to be text."""
+def _is_table(path: Path) -> bool:
+    return path.suffix.lower() in TABLE_SUFFIXES
+
+
+def _require_text(path: Path) -> None:
     if not path.is_file():
         raise InputError(f"{path} is not an ordinary file. Save it as one first.")
     with path.open("rb") as file:
         start = file.read(256)
     if not start:
-        raise NoHeaderError(f"{path} is empty.")
+        raise NotResultsError(f"{path} is empty.")
     if b"\0" in start:
         raise InputError(
             f"{path} is not UTF-8 text. Unpack it if it is compressed, and save a workbook or "
             "UTF-16 text as UTF-8 (in a spreadsheet, 'CSV UTF-8')."
         )
-    return read_launches(path)

@@ -1,0 +1,195 @@
+"""Which runs count, what is pooled, and what is concluded."""
+
+import shutil
+
+import pytest
+from scipy import stats
+
+from padchannel.errors import InputError
+from tests.analysis.helpers import (
+    IMAGENET,
+    PUBLISHED,
+    SMALL,
+    analyse,
+    counted,
+    log_text,
+    table,
+    write,
+    write_run,
+)
+
+
+def write_study(root, **bests):
+    for variant, accuracies in bests.items():
+        for seed, best in enumerate(accuracies):
+            write_run(root / variant / str(seed), [best, best - 1], variant=variant, seed=seed)
+    return root
+
+
+@pytest.mark.parametrize(
+    ("difference", "name"),
+    [
+        ({"lr": 0.01}, "lr=0.01"),
+        ({"amp": True}, "lr=0.1, amp=True"),
+        ({"dataset": SMALL.model_copy(update={"fingerprint": "f" * 32})}, "dataset=ffffffff"),
+    ],
+)
+def test_unlike_runs_are_never_pooled(tmp_path, difference, name):
+    write_run(tmp_path / "a", [50])
+    write_run(tmp_path / "b", [51], seed=1, workers=3, device="cpu", data_path="/elsewhere")
+    write_run(tmp_path / "c", [60], **difference)
+    first, second = analyse(tmp_path).sections
+    assert (first.samples[0].best, second.samples[0].best) == ([50, 51], [60])
+    assert name in second.group.name
+
+
+def test_each_kind_of_source_stays_apart(tmp_path):
+    write_run(tmp_path / "run", [50])
+    write(tmp_path / "run.log", log_text([60]))
+    for folder in "ab":
+        write(tmp_path / folder / "typed.csv", "model,variant,top1\nresnet18,baseline,70\n")
+    report = analyse(tmp_path, PUBLISHED)
+    assert sorted(len(each.group.runs) for each in report.sections) == [1, 1, 1, 1, 40]
+    assert len({each.group.name for each in report.sections}) == 5
+
+
+def test_a_run_counts_once_and_the_report_says_so(tmp_path):
+    run = write_run(tmp_path / "a", [50], seed=7)
+    shutil.copytree(run, tmp_path / "copy")
+    write_run(tmp_path / "repeat", [55], seed=7)
+    (tmp_path / "loop").symlink_to(tmp_path)
+    report = analyse(tmp_path, run / "metrics.jsonl")
+    assert [run.best for run in counted(report)] == [50]
+    assert ["counts once" in note for note in report.notes] == [True] * 3
+
+
+def test_an_unfinished_copy_does_not_displace_the_finished_run(tmp_path):
+    write_run(tmp_path / "a", [50], epochs=2)
+    write_run(tmp_path / "b", [50, 60])
+    assert [run.best for run in counted(analyse(tmp_path, include_unfinished=True))] == [60]
+
+
+@pytest.mark.parametrize(
+    ("kind", "curve", "start"), [("unfinished", [10], 0), ("partial", [10], 1)]
+)
+def test_incomplete_runs_are_left_out_unless_asked_for(tmp_path, kind, curve, start):
+    write_run(tmp_path / "whole", [40, 50])
+    write_run(tmp_path / "other", curve, first_epoch=start, epochs=2, seed=1)
+    report = analyse(tmp_path)
+    assert report.sections[0].samples[0].mean == 50
+    assert f"{tmp_path / 'other'} (ResNet18): {kind}" in report.notes[0]
+
+    asked = analyse(tmp_path, **{f"include_{kind}": True})
+    assert table(asked.sections[0], "table1")["ResNet18"][:3] == ["50.000%", "10.000%†", "30.000%†"]
+    assert "provisional" in asked.sections[0].conclusions[0]
+    assert f"though {kind}" in asked.notes[0]
+
+
+def test_a_run_that_has_not_started(tmp_path):
+    write_run(tmp_path / "run", [], epochs=5, dataset=None)
+    report = analyse(tmp_path, include_unfinished=True)
+    assert report.sections == []
+    assert "no result yet" in report.notes[1]
+
+
+def test_what_cannot_be_read_is_reported_in_a_tree_and_refused_by_name(tmp_path):
+    write_run(tmp_path / "good", [50])
+    write(write_run(tmp_path / "damaged", [50], seed=1) / "metrics.jsonl", "{")
+    (write_run(tmp_path / "stripped", [50], seed=2) / "run.json").unlink()
+    write(tmp_path / "unnamed.log", log_text([10], namespace=False))
+    write(tmp_path / "notes.txt", "Nothing to do with results.")
+    report = analyse(tmp_path)
+    assert len(counted(report)) == 1
+    assert [note.startswith("Not read") for note in report.notes] == [True] * 3
+    for name in ("damaged", "stripped", "unnamed.log", "notes.txt", "missing"):
+        with pytest.raises(InputError, match=name):
+            analyse(tmp_path / "good", tmp_path / name)
+
+
+def test_single_runs_get_dashes(tmp_path):
+    (section,) = analyse(write_study(tmp_path, baseline=[50], pad_channel=[51])).sections
+    assert table(section, "table1")["ResNet18-PC"] == ["51.000%"] * 2 + ["+1.000%", "–", "–", "–"]
+    assert table(section, "statistics")["ResNet18-PC"] == ["+1.000%", *"––––1––"]
+
+
+def test_runs_are_paired_by_seed(tmp_path):
+    write_study(tmp_path, baseline=[50, 60, 70, 80], pad_channel=[99, 61, 71.5, 80.7])
+    shutil.rmtree(tmp_path / "pad_channel" / "0")
+    (comparison,) = analyse(tmp_path).sections[0].comparisons.values()
+    expected = stats.ttest_rel([61, 71.5, 80.7], [60, 70, 80], alternative="greater").pvalue
+    assert (comparison.pairs, comparison.paired_test.p_value) == (3, pytest.approx(expected))
+
+
+@pytest.mark.parametrize(
+    ("variant", "words"),
+    [
+        ([55, 56, 57], "support a gain from PadChannel (+5.000 points"),
+        ([45, 46, 47], "show a loss"),
+        ([52, 50, 51.3], "do not establish a gain"),
+        ([50.2, 51.21, 52.19], "only the uncorrected paired test"),
+        ([50.99, 51, 51.01], "variance is lower with PadChannel"),
+        ([55], "a single run cannot"),
+        ([], "only baseline runs"),
+    ],
+)
+def test_conclusions(tmp_path, variant, words):
+    write_study(tmp_path, baseline=[50, 51, 52], pad_channel=variant)
+    assert words in analyse(tmp_path).sections[0].conclusions[0]
+
+
+def test_any_set_of_variants(tmp_path):
+    write_study(tmp_path, baseline=[50, 51, 52], reflect=[52, 53, 54], coord_conv=[50, 51, 52.5])
+    (section,) = analyse(tmp_path).sections
+    assert section.conclusions == [
+        "ResNet18: the runs do not establish a gain from coord-conv (+0.167 points); a gain from "
+        "reflect (+2.000 points) passes the paper's test but not Holm's correction; there is no "
+        "significant drop in variance."
+    ]
+    added = {name: row[2] for name, row in table(section, "table2").items()}
+    assert added == {"ResNet18-coord-conv": "+6,272", "ResNet18-reflect": "+0"}
+
+
+def test_costs_are_of_the_model_as_trained(tmp_path):
+    write_run(tmp_path / "run", [50], variant="pad-channel", val_crop_size=32)
+    (change,) = analyse(tmp_path).sections[0].costs.changes
+    assert change.before.parameters == 11_689_512 - 990 * 513
+    assert change.after.macs - change.before.macs == 64 * 7 * 7 * 16 * 16
+
+
+def test_last_epoch_and_the_epoch_that_reaches_a_level(tmp_path):
+    write_run(tmp_path / "a", [10, 40, 60, 58])
+    write_run(tmp_path / "b", [10, 59, 50, 56], seed=1)
+    write_run(tmp_path / "c", [10, 20, 30, 49], variant="pad-channel")
+    assert table(analyse(tmp_path, level=50).sections[0], "epochs") == {
+        "ResNet18": ["59.500%", "57.000%", "–", "–", "50%", "2"],
+        "ResNet18-PC": ["49.000%", "49.000%", "-8.000%", "–", "50%", "–"],
+    }
+
+
+def beside_published(section):
+    return [each for each in section.tables if each.name == "versus-published"]
+
+
+@pytest.mark.parametrize("rate", [0.00125, 0.0125])
+def test_the_papers_recipe_is_set_beside_the_published_result(tmp_path, rate):
+    ours, theirs = [76.0, 76.3, 76.1], [76.286, 76.436, 76.372, 76.638, 76.428]
+    for seed, best in enumerate(ours):
+        settings = {"model": "resnet50", "lr": rate, "seed": seed}
+        write_run(tmp_path / str(seed), [best] * 100, dataset=IMAGENET, **settings)
+        write(tmp_path / f"{seed}.log", log_text([best] * 100, steps=40037, **settings))
+    low, high = stats.ttest_ind(ours, theirs, equal_var=False).confidence_interval()
+    folders, logs = analyse(tmp_path).sections
+    for (found,) in (beside_published(folders), beside_published(logs)):
+        assert f"learning rate {rate} " in found.title
+        assert found.rows == [
+            ["ResNet50", "3", "76.133%", "76.432%", "-0.299%", f"{low:+.3f} to {high:+.3f}"]
+        ]
+
+
+@pytest.mark.parametrize(
+    "difference",
+    [{"lr": 0.1}, {"amp": True}, {"world_size": 8}, {"dataset": SMALL}, {"epochs": 101}],
+)
+def test_other_runs_are_not(tmp_path, difference):
+    write_run(tmp_path / "run", [70] * 100, **{"lr": 0.00125, "dataset": IMAGENET, **difference})
+    assert not beside_published(analyse(tmp_path, include_unfinished=True).sections[0])
