@@ -1,6 +1,6 @@
 """The recipe's training pipeline in DALI (on the CPU) and in SPDL.
 
-    pip install nvidia-dali-cuda120 spdl
+    pip install nvidia-dali-cuda120 spdl     SPDL also needs FFmpeg's shared libraries
 
 Like ours, both stop at uint8 batches and leave normalisation to the device.
 """

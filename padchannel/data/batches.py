@@ -38,6 +38,7 @@ class Filler:
     def __call__(self, job: Job, out: np.ndarray) -> None:
         preset = self._preset
         if isinstance(preset, TrainPreset):
+            self._index.read_ahead(job.samples)
             draws = sampling.draws(job.seed, job.epoch, job.positions).tolist()
             for row, sample in enumerate(job.samples):
                 out[row] = self._pixels(partial(train_pixels, preset, draws[row]), sample)

@@ -5,7 +5,8 @@ import json
 import os
 from array import array
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -66,10 +67,11 @@ class Index:
         )
         for sample in samples:
             packed_names, numbers = groups[sample.class_name]
-            packed_names += _encode(sample.name) + b"\0"
-            numbers.extend(sample[2:])
+            packed_names += _encode(sample.name).replace(b"\0", b"") + b"\0"
+            if containers:
+                numbers.extend(sample[2:])
         classes = sorted(groups) if classes is None else classes
-        counts = [len(groups[name][1]) // 3 for name in classes]
+        counts = [groups[name][0].count(0) for name in classes]
 
         places = np.empty(sum(counts), PLACE)
         names = bytearray()
@@ -83,7 +85,7 @@ class Index:
             order = sorted(range(count), key=lambda i: (stems[i], group[i]))
             digest.update(b"".join(stems[i] + b"\0" for i in order))
             place = places[end - count : end]
-            columns = np.reshape(numbers, (count, 3))[order].T
+            columns = np.reshape(numbers, (count, 3))[order].T if containers else (LOOSE, 0, 0)
             place["container"], place["offset"], place["length"] = columns
             place["name_end"] = len(names) + np.cumsum([len(group[i]) for i in order])
             names += b"".join(group[i] for i in order)
@@ -149,8 +151,7 @@ class Index:
     def read(self, sample: int) -> bytearray:
         """A sample's bytes. A loose file is read whole, so that a repaired one just works."""
         container, offset, length, _ = self.places[sample].item()
-        file = os.open(self.path(sample), os.O_RDONLY | os.O_NONBLOCK)  # A pipe must not hang us.
-        try:
+        with self._open(sample) as file:
             if container == LOOSE:
                 length = os.fstat(file).st_size
             if length > MAX_IMAGE_BYTES:
@@ -158,9 +159,16 @@ class Index:
             data = bytearray(length)
             if os.preadv(file, [data], offset) < length:
                 raise InputError("the file has been cut short")
-            return data
-        finally:
-            os.close(file)
+        return data
+
+    def read_ahead(self, samples: Iterable[int]) -> None:
+        """Have the system fetch these samples, so that the disk works while we decode."""
+        # `read` will report a bad file. The call is missing on macOS.
+        with suppress(OSError, AttributeError):
+            for sample in samples:
+                _, offset, length, _ = self.places[sample].item()
+                with self._open(sample) as file:
+                    os.posix_fadvise(file, offset, length, os.POSIX_FADV_WILLNEED)
 
     def stamp(self, sample: int) -> int:
         """A number that changes whenever a sample's bytes may have."""
@@ -168,6 +176,14 @@ class Index:
         where = self.locate(sample), int(self.places["offset"][sample])
         when = status.st_size, status.st_mtime_ns, status.st_ctime_ns
         return xxhash.xxh3_64_intdigest(ascii((where, when)).encode())
+
+    @contextmanager
+    def _open(self, sample: int) -> Iterator[int]:
+        file = os.open(self.path(sample), os.O_RDONLY | os.O_NONBLOCK)  # A pipe must not hang us.
+        try:
+            yield file
+        finally:
+            os.close(file)
 
 
 def _encode(name: str) -> bytes:

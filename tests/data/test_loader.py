@@ -165,7 +165,8 @@ def test_workers_survive_stop_signals_and_their_death_is_an_error(dataset):
 def test_an_unguarded_script_works_and_its_workers_die_with_it(dataset, tmp_path):
     script = f"""
 from padchannel import ImageLoader
-loaders = [ImageLoader({str(dataset)!r}, split, batch_size=2, workers=2) for split in ("train", "val")]
+root = {str(dataset)!r}
+loaders = [ImageLoader(root, split, batch_size=2, workers=2) for split in ("train", "val")]
 print([len(list(loader)) for loader in loaders], flush=True)
 input()
 """

@@ -1,21 +1,20 @@
 import fcntl
 import json
+import random
 import shutil
+from itertools import islice
 from pathlib import Path
 
 import pytest
-import xxhash
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 from padchannel.cli.main import main
 from padchannel.data import records
 from padchannel.data.dataset import open_dataset, open_split
 from padchannel.data.imagenet import imagenet_classes
 from padchannel.data.packing import pack
-from padchannel.data.pictures import Box
 from padchannel.errors import InputError
 from tests.data import helpers
+from tests.data.fuzz import fuzz
 from tests.data.helpers import encode, epoch, picture, same, write
 
 pytestmark = pytest.mark.usefixtures("jpegtran")
@@ -197,17 +196,6 @@ def test_space_and_jpegtran_are_checked_first(dataset, tmp_path, monkeypatch, ca
     assert not (tmp_path / "packed").exists()
 
 
-@pytest.fixture(scope="module")
-def record():
-    return records.make_record(bytearray(encode(picture(130, 130))))
-
-
-@settings(max_examples=300)
-@given(st.integers(8, 900), st.binary(max_size=4), st.integers(0, 4))
-def test_a_forged_record_gives_pixels_or_an_input_error(record, at, inserted, removed):
-    body = record[8:at] + inserted + record[at + removed :]
-    forged = bytearray(xxhash.xxh3_64_intdigest(body).to_bytes(8, "little") + body)
-    try:
-        assert records.open_record(forged).crop(Box(0, 0, 1, 1)).shape == (1, 1, 3)
-    except InputError as error:
-        assert str(error)
+def test_mutated_files_give_a_result_or_an_input_error(tmp_path):
+    outcomes = set(islice(fuzz(tmp_path, random.Random(0)), 1500))
+    assert len(outcomes) == 10  # Each of the five targets was both read and refused.

@@ -30,7 +30,7 @@ def parquet_shards(shards: Sequence[Path]) -> Source:
                 zip(table["image.path"], table["label"], strict=True)
             ):
                 class_name = check_label(label, f"Row {row} of {shard}")
-                name = (name or f"{shard.stem}-{row:09d}").replace("\0", "")
+                name = str(name or f"{shard.stem}-{row:09d}")
                 yield Sample(name, class_name, container, row, length)
 
     def scan(watch: Watch) -> Index:
