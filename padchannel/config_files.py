@@ -107,7 +107,7 @@ def _compose(path: Path) -> yaml.Node | None:
 def _value(node: yaml.Node, where: str) -> Any:
     if isinstance(node, yaml.ScalarNode):
         unset = node.tag.endswith(":null") or node.value.lower() == "none"
-        return None if unset else node.value.strip()
+        return None if unset else node.value
     if all(isinstance(item, yaml.ScalarNode) for item in node.value):
         return [_value(item, where) for item in node.value]
     raise InputError(f"{where}: a setting is one value or a list of them. Remove the nesting.")

@@ -1,7 +1,11 @@
 from pathlib import Path
 
 import pytest
+import torch
+import torchvision
 from hypothesis import settings
+
+from tests.helpers import SMALL_IMAGES, TinyNet, cli, make_dataset
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
 settings.load_profile("seeded")
@@ -20,3 +24,36 @@ def shared_data():
     if not folder.is_dir():
         pytest.skip("needs the sample data in ../shared/data, which is not redistributable")
     return folder
+
+
+@pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.cuda)])
+def device(request):
+    if request.param == "cuda" and not torch.cuda.is_available():
+        pytest.skip("needs a GPU")
+    yield request.param
+    torch.use_deterministic_algorithms(False)
+
+
+@pytest.fixture(scope="session")
+def colours(tmp_path_factory):
+    """Three classes, with 30 training and 15 validation images."""
+    return make_dataset(tmp_path_factory.mktemp("colours"))
+
+
+@pytest.fixture
+def tiny_model(monkeypatch):
+    """Lets `--model tiny` stand for a network that trains in milliseconds, in this process."""
+
+    def tiny(**options):
+        return TinyNet(**options)
+
+    tiny.__module__ = "torchvision.models.tiny"
+    monkeypatch.setitem(torchvision.models._api.BUILTIN_MODELS, "tiny", tiny)
+
+
+@pytest.fixture
+def train(colours, tiny_model, tmp_path, monkeypatch):
+    """`padchannel train` with small settings, which later flags override. Returns its status."""
+    monkeypatch.chdir(tmp_path)
+    small = ["--model", "tiny", "--device", "cpu", "-j", 0, "-b", 8, "--epochs", 2, *SMALL_IMAGES]
+    return lambda *flags: cli("train", "--data-path", colours, *small, *flags)

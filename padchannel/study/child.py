@@ -58,7 +58,8 @@ def _serve(connection: Connection, task: str, arguments: tuple[object, ...]) -> 
         connection.poll(None)
         os.kill(os.getpid(), signal.SIGTERM)
 
-    value, error = None, None
+    value = None
+    error: PadChannelError | None = None
     try:
         with interrupting():
             threading.Thread(target=stop_when_asked_or_orphaned, daemon=True).start()

@@ -49,7 +49,13 @@ def read_plan(
     for axis, key in AXES.items():
         if key in values:
             raise InputError(f"{file}: a study lists '{axis}'. Write that in place of '{key}'.")
-        listed = _members(values.pop(axis, None), key, f"{file}, {axis}")
+        typed = values.pop(axis, None)
+        if key == "seed" and isinstance(typed, str) and typed.isdecimal():
+            raise InputError(
+                f"{file}: 'seeds: {typed}' could be a count or a seed. "
+                "List the seeds, as in [0, 1, 2, 3, 4]."
+            )
+        listed = _members(typed, key, f"{file}, {axis}")
         chosen = _members(only[axis], key, f"--{axis}") if only.get(axis) else listed
         if strangers := [member for member in chosen if member not in listed]:
             raise InputError(

@@ -68,7 +68,10 @@ def _score(trained: Trained, settings: Mapping[str, Any]) -> Scores:
         Console(silent=not group.leads) as console,
     ):
         console.say(f"Model: {trained.name}, {trained.variant}, from {trained.origin}")
-        console.say(f"Data: {index.describe()}")
+        console.say(
+            f"Data: {index.describe()}, resized to {config.val_resize_size} "
+            f"({config.interpolation}) and cropped to {config.val_crop_size}"
+        )
         console.say(f"Device: {describe_device(device)}")
         batches = console.tracked(feed(loader, device), "Evaluating", len(loader))
         scores = validate(place(trained.model, device), batches, device, group)

@@ -1,7 +1,8 @@
 """Matching a dataset's classes to a trained model's outputs, without guessing."""
 
 from padchannel.data.imagenet import imagenet_classes
-from padchannel.data.index import Index, some
+from padchannel.data.index import Index
+from padchannel.data.messages import some
 from padchannel.errors import InputError
 
 

@@ -1,0 +1,103 @@
+"""What the tests of training, studies and the command line share."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import torch
+from PIL import Image
+from torch import nn
+
+from padchannel.cli.main import main
+
+ROOT = Path(__file__).parents[1]
+SMALL_IMAGES = ["--train-crop-size", 32, "--val-resize-size", 32, "--val-crop-size", 32]
+TIMINGS = ("train_seconds", "val_seconds", "images_per_second", "finished_at")
+
+
+class TinyNet(nn.Module):
+    """Has one of everything that training treats specially."""
+
+    def __init__(self, num_classes=1000):
+        super().__init__()
+        self.conv1 = nn.Conv2d(3, 8, 3, stride=2, padding=1)
+        self.norm = nn.BatchNorm2d(8)
+        self.conv2 = nn.Conv2d(8, 8, 3, stride=2, padding=1)
+        self.class_token = nn.Parameter(torch.ones(8))
+        self.dropout = nn.Dropout(0.2)
+        self.fc = nn.Linear(8, num_classes)
+
+    def forward(self, images):
+        features = self.conv2(self.norm(self.conv1(images).tanh())).mean((2, 3))
+        return self.fc(self.dropout(features + self.class_token))
+
+
+def make_dataset(root, classes=("blue", "green", "red"), train=10, val=5):
+    """Noisy JPEGs, each class in a colour of its own."""
+    random = np.random.default_rng(0)
+    for split, count in (("train", train), ("val", val)):
+        for label, name in enumerate(classes):
+            (root / split / name).mkdir(parents=True)
+            for number in range(count):
+                pixels = random.integers(0, 200, (36, 40 + number % 5, 3), dtype=np.uint8)
+                pixels[..., label % 3] += random.integers(0, 55, dtype=np.uint8)
+                Image.fromarray(pixels).save(root / split / name / f"{split}{number}.jpg")
+    return root
+
+
+def cli(*arguments):
+    return main([str(argument) for argument in arguments])
+
+
+def spawn(*arguments, **options):
+    """Python with these arguments, in a process group of its own."""
+    return subprocess.Popen(
+        [sys.executable, *map(str, arguments)],
+        cwd=ROOT,
+        env=os.environ | {"OMP_NUM_THREADS": "1"} | options.pop("env", {}),
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+        start_new_session=True,
+        **options,
+    )
+
+
+def finish(process, status=0):
+    output, _ = process.communicate(timeout=600)
+    assert process.returncode == status, output
+    return output
+
+
+def read_until(process, text):
+    seen = []
+    for line in process.stdout:
+        seen.append(line)
+        if text in line:
+            return
+    raise AssertionError(f"{text!r} never came:\n{''.join(seen)}")
+
+
+def load(run, name="checkpoint.pth"):
+    return torch.load(run / name, weights_only=True)
+
+
+def metrics(run):
+    entries = map(json.loads, (run / "metrics.jsonl").read_text().splitlines())
+    return [{key: entry[key] for key in entry if key not in TIMINGS} for entry in entries]
+
+
+def assert_same_run(actual, expected):
+    assert metrics(actual) == metrics(expected)
+    for name in ("checkpoint.pth", "best.pth"):
+        ours, theirs = load(actual, name), load(expected, name)
+        assert ours["position"] == theirs["position"]
+        for state in (
+            lambda c: c["model"],
+            lambda c: c["optimizer"]["state"],
+            lambda c: c["model_ema"],
+        ):
+            torch.testing.assert_close(state(ours), state(theirs), rtol=0, atol=0)

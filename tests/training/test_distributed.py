@@ -1,0 +1,59 @@
+"""Real torchrun processes, over gloo on loopback."""
+
+import os
+import signal
+import socket
+from pathlib import Path
+
+import pytest
+import torch
+
+from padchannel.runs.folder import RunFolder
+from padchannel.training.distributed import Group, find_group
+from padchannel.training.evaluation import evaluate
+from tests.helpers import SMALL_IMAGES, finish, load, make_dataset, metrics, read_until, spawn
+
+
+def torchrun(processes, *arguments):
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        port = server.getsockname()[1]
+    meeting = ["--master-addr", "127.0.0.1", "--master-port", port, "--nproc-per-node", processes]
+    return spawn(
+        *("-m", "torch.distributed.run", *meeting, "train.py", *arguments),
+        env={"GLOO_SOCKET_IFNAME": "lo"},
+    )
+
+
+@pytest.mark.parametrize(("processes", "extra"), [(2, []), (3, ["--ra-sampler"])])
+def test_ranks_train_resume_and_count_each_image_once(tmp_path, processes, extra):
+    data = make_dataset(tmp_path / "data", classes="abcde", train=24, val=5)
+    command = ["--model", "shufflenet_v2_x0_5", "--pad-channel", "--data-path", data, *extra]
+    command += ["--device", "cpu", "--seed", 0, "--epochs", 2, "-b", 4, "--lr", 1e-6, "-j", 1]
+    command += [*SMALL_IMAGES, "--print-freq", 1, "--output-dir"]
+    whole, run = tmp_path / "whole", tmp_path / "run"
+    finish(torchrun(processes, *command, whole))
+
+    stopped = torchrun(processes, *command, run)
+    read_until(stopped, "Epoch 0  step 2/")
+    ranks = Path(f"/proc/{stopped.pid}/task/{stopped.pid}/children").read_text().split()
+    os.kill(int(ranks[-1]), signal.SIGTERM)  # only one rank hears it
+    finish(stopped, 1)
+    assert (0, 2) <= load(run)["position"] < (2, 0)
+    finish(torchrun(processes, *command, run))
+
+    # The gradients are summed in another order after a restart, so the bits may differ.
+    for ours, expected in zip(metrics(run), metrics(whole), strict=True):
+        assert ours == pytest.approx(expected, rel=1e-3)
+    torch.testing.assert_close(load(run)["model"], load(whole)["model"], rtol=1e-2, atol=1e-3)
+    assert RunFolder(run).config().world_size == processes
+
+    alone = evaluate(run / "checkpoint.pth", {"data_path": data, "device": "cpu"})
+    last = metrics(run)[-1]
+    assert (last["val_loss"], last["val_acc1"]) == pytest.approx(alone[:2], rel=1e-6)
+
+
+def test_slurm_tasks_form_a_group_only_when_asked(monkeypatch):
+    for name, value in {"SLURM_PROCID": "5", "SLURM_LOCALID": "1", "SLURM_NTASKS": "8"}.items():
+        monkeypatch.setenv(name, value)
+    assert find_group(1) == Group()
+    assert find_group(8) == Group(rank=5, size=8, local_rank=1)

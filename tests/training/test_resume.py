@@ -1,0 +1,232 @@
+"""However a run is interrupted, it ends as an undisturbed one does."""
+
+import itertools
+import os
+import resource
+import shlex
+import signal
+from pathlib import Path
+
+import pytest
+import torch
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+from padchannel.runs.folder import RunFolder
+from padchannel.training import loop
+from padchannel.training.step import Learner
+from tests.helpers import (
+    SMALL_IMAGES,
+    assert_same_run,
+    cli,
+    finish,
+    load,
+    make_dataset,
+    metrics,
+    read_until,
+    spawn,
+)
+
+EVERYTHING = shlex.split(
+    "--seed 5 --epochs 3 --lr-step-size 1 --mixup-alpha 0.4 --cutmix-alpha 1 --random-erase 0.5 "
+    "--auto-augment ta_wide --model-ema --model-ema-steps 3 --model-ema-decay 0.99"
+)
+
+
+class Killed(BaseException):
+    pass
+
+
+def before_step(monkeypatch, position, action):
+    """Do something once, just before the step at (epoch, step)."""
+    original, pending = Learner.step, [action]
+
+    def step(learner, images, labels, *now):
+        if now == position and pending:
+            pending.pop()(learner)
+        return original(learner, images, labels, *now)
+
+    monkeypatch.setattr(Learner, "step", step)
+
+
+def stop_at(monkeypatch, position):
+    before_step(monkeypatch, position, lambda _: signal.raise_signal(signal.SIGTERM))
+
+
+@pytest.mark.parametrize("position", [(0, 0), (1, 1), (1, 3), (2, 3)])
+@pytest.mark.parametrize("flags", ["--opt sgd", "--opt adamw --amp", "--opt rmsprop"])
+def test_a_signal_saves_the_step_it_came_in(train, tmp_path, monkeypatch, position, flags):
+    flags = [*EVERYTHING, *flags.split(), "--lr", 0.01]
+    train(*flags, "--output-dir", "whole")
+    stop_at(monkeypatch, position)
+    assert train(*flags, "--output-dir", "run") == 143
+    assert load(tmp_path / "run")["position"] == (position[0], position[1] + 1)
+    assert train(*flags, "--output-dir", "run", "-j", 2) == 0
+    assert_same_run(tmp_path / "run", tmp_path / "whole")
+
+
+@pytest.mark.cuda
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+@pytest.mark.parametrize("model", ["resnet18", "vgg11_bn"])
+@pytest.mark.parametrize("precision", ["--no-amp", "--amp"])
+def test_resume_is_bit_identical_on_a_gpu(colours, tmp_path, monkeypatch, model, precision):
+    command = ["train", "--config", model, "--data-path", colours, "--pad-channel", precision]
+    command += ["--seed", 0, "--epochs", 1, "-b", 8, "--use-deterministic-algorithms"]
+    assert cli(*command, "--output-dir", tmp_path / "whole") == 0
+    stop_at(monkeypatch, (0, 1))
+    assert cli(*command, "--output-dir", tmp_path / "run") == 143
+    assert cli(*command, "--output-dir", tmp_path / "run", "-j", 1) == 0
+    assert_same_run(tmp_path / "run", tmp_path / "whole")
+
+
+def test_a_signal_during_validation_keeps_the_epochs_training(train, tmp_path, monkeypatch):
+    train(*EVERYTHING, "--output-dir", "whole")
+    with monkeypatch.context() as patch:
+        validate = loop.validate
+        patch.setattr(loop, "validate", lambda *a: signal.raise_signal(2) or validate(*a))
+        assert train(*EVERYTHING, "--output-dir", "run") == 130
+    assert load(tmp_path / "run")["position"] == (0, 4)
+    train(*EVERYTHING, "--output-dir", "run")
+    assert_same_run(tmp_path / "run", tmp_path / "whole")
+
+
+def test_real_signals_and_a_second_process(tmp_path):
+    """MobileNetV3 has dropout. Each launch has another number of workers."""
+    data = make_dataset(tmp_path / "data", train=40)
+    command = ["train.py", "--model", "mobilenet_v3_small", "--pad-channel", "--data-path", data]
+    command += ["--device", "cpu", "--seed", 0, "--epochs", 2, "-b", 8, "--lr", 0.01]
+    command += [*SMALL_IMAGES, "--print-freq", 1, "--output-dir"]
+    run = tmp_path / "run"
+    whole = spawn(*command, tmp_path / "whole", "-j", 0)
+
+    first = spawn(*command, run, "-j", 1)
+    read_until(first, "step 3/15")
+    first.send_signal(signal.SIGSTOP)
+    assert cli("train", *command[1:], run) == 2  # it is locked
+    os.killpg(first.pid, signal.SIGTERM)
+    first.send_signal(signal.SIGCONT)
+    assert "Traceback" not in finish(first, 143)
+    assert 3 <= load(run)["position"][1] < 15
+
+    second = spawn(*command, run, "-j", 2, "--checkpoint-minutes", 0.003)
+    read_until(second, "Epoch 1  step 8/15")
+    second.kill()
+    finish(second, -9)  # which would hang if a worker outlived it
+    assert load(run)["position"] > (1, 0)
+
+    finish(spawn(*command, run, "-j", 3))
+    finish(whole)
+    assert_same_run(run, tmp_path / "whole")
+
+
+def test_a_kill_before_any_rename_loses_nothing(train, tmp_path, monkeypatch):
+    flags = ["--seed", 2, "--epochs", 3, "--lr", 0.5]
+    train(*flags, "--output-dir", "whole")
+    rename = Path.replace
+    for fatal in itertools.count():
+        run, calls = tmp_path / f"run{fatal}", itertools.count()
+
+        def replace(self, target, fatal=fatal, calls=calls):
+            if next(calls) == fatal:
+                raise Killed
+            return rename(self, target)
+
+        with monkeypatch.context() as patch:
+            patch.setattr(Path, "replace", replace)
+            try:
+                train(*flags, "--output-dir", run)
+                break
+            except Killed:
+                pass
+        assert train(*flags, "--output-dir", run) == 0
+        assert_same_run(run, tmp_path / "whole")
+        points = EventAccumulator(str(run), purge_orphaned_data=False).Reload().Scalars("lr")
+        assert [point.step for point in points] == [0, 1, 2]
+    assert fatal > 10
+
+
+def test_a_full_disk_keeps_the_last_checkpoint(train, tmp_path, monkeypatch, capsys):
+    train(*EVERYTHING, "--output-dir", "whole")
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    before_step(
+        monkeypatch, (1, 0), lambda _: resource.setrlimit(resource.RLIMIT_FSIZE, (9000, limits[1]))
+    )
+    try:
+        assert train(*EVERYTHING, "--output-dir", "run") == 1
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    message = capsys.readouterr().err
+    assert "checkpoint.pth" in message and "free some disk space" in message
+    assert load(tmp_path / "run")["position"] == (1, 0)
+    assert not list(tmp_path.glob("run/*.partial"))
+    train(*EVERYTHING, "--output-dir", "run")
+    assert_same_run(tmp_path / "run", tmp_path / "whole")
+
+
+@pytest.mark.parametrize("position", [(1, 0), (1, 3)])
+@pytest.mark.parametrize("ruined", ["lr", "weights"])
+def test_divergence_keeps_the_last_good_checkpoint(
+    train, tmp_path, monkeypatch, capsys, device, position, ruined
+):
+    def ruin(learner):
+        if ruined == "lr":  # this step's loss is still finite
+            learner.optimizer.param_groups[0]["lr"] = float("inf")
+        else:
+            learner.model.fc.weight.data.fill_(float("nan"))
+
+    before_step(monkeypatch, position, ruin)
+    assert train("--output-dir", "run", "--device", device, "--checkpoint-minutes", 0) == 1
+    assert "diverged in epoch 1" in capsys.readouterr().err
+    saved = load(tmp_path / "run")
+    assert saved["position"] == position
+    assert all(tensor.isfinite().all() for tensor in saved["model"].values())
+    assert "diverged" in RunFolder(tmp_path / "run").progress().error
+
+
+def test_resume_takes_its_settings_from_the_checkpoint(train, tmp_path, monkeypatch):
+    train(*EVERYTHING, "--output-dir", "whole")
+    stop_at(monkeypatch, (2, 1))
+    train(*EVERYTHING, "--output-dir", "run")
+    assert cli("train", "--resume", "run/checkpoint.pth", "--output-dir", "elsewhere") == 0
+    assert cli("train", "--resume", "run") == 0
+    assert_same_run(tmp_path / "elsewhere", tmp_path / "whole")
+    assert_same_run(tmp_path / "run", tmp_path / "whole")
+
+
+def test_resume_never_rewinds(train, tmp_path, monkeypatch, capsys):
+    train("--output-dir", "run", "--epochs", 1)
+    (tmp_path / "run/old.pth").write_bytes((tmp_path / "run/checkpoint.pth").read_bytes())
+    stop_at(monkeypatch, (2, 1))
+    train("--output-dir", "run", "--epochs", 4)
+    assert cli("train", "--resume", "run/old.pth") == 0
+    assert "Resuming at epoch 2, step 2" in capsys.readouterr().out
+    assert len(metrics(tmp_path / "run")) == 4
+
+
+def test_resume_does_not_replace_another_run(train, capsys):
+    train("--output-dir", "a", "--seed", 1, "--epochs", 3)
+    train("--output-dir", "b", "--seed", 2)
+    assert cli("train", "--resume", "a", "--output-dir", "b") == 2
+    assert "seed was 2 and is now 1" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("damage", ["cut", "flipped"])
+def test_a_damaged_checkpoint_is_named_and_best_takes_over(train, tmp_path, capsys, damage):
+    train("--output-dir", "whole", "--seed", 0, "--epochs", 3)
+    train("--output-dir", "run", "--seed", 0)
+    file = tmp_path / "run/checkpoint.pth"
+    content = file.read_bytes()
+    weight = load(tmp_path / "run")["model"]["fc.weight"].numpy().tobytes()
+    file.write_bytes(content[:-99] if damage == "cut" else content.replace(weight, weight[::-1]))
+    assert train("--output-dir", "run", "--epochs", 3) == 2
+    assert "checkpoint.pth is damaged" in capsys.readouterr().err
+    file.unlink()
+    assert cli("train", "--resume", "run/best.pth", "--epochs", 3) == 0
+    assert_same_run(tmp_path / "run", tmp_path / "whole")
+
+
+def test_damaged_metrics_are_rebuilt(train, tmp_path):
+    train("--output-dir", "run")
+    expected = metrics(tmp_path / "run")
+    (tmp_path / "run/metrics.jsonl").write_text('{"epoch": 0, "val_a')
+    assert train("--output-dir", "run") == 0
+    assert metrics(tmp_path / "run") == expected
