@@ -27,6 +27,7 @@ def survey(
         devices = [f"cuda:{index}" for index in range(torch.cuda.device_count())]
     for model in {config.model for config in configs}:
         build_skeleton(model)
+    print(f"Reading {configs[0].required_data_path()}", flush=True)
     train_index, val_index = open_dataset(configs[0].required_data_path())
     print(f"Data: {train_index.describe()}, and {len(val_index):,} for validation")
     print("Device:", ", ".join(describe_device(find_device(name)) for name in devices), flush=True)

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 import platform
 import subprocess
 from contextlib import suppress
@@ -50,7 +51,9 @@ def library_versions() -> dict[str, str]:
 
 
 def _commit() -> str | None:
-    """Our own commit: the checkout's, or the one that pip installed from."""
+    """Our own commit: the Docker image's, the checkout's, or the one that pip installed from."""
+    if built_from := os.environ.get("PADCHANNEL_COMMIT"):
+        return built_from
     root = Path(__file__).parents[2]
     with suppress(OSError, KeyError, subprocess.SubprocessError, metadata.PackageNotFoundError):
         if (root / ".git").exists():

@@ -26,7 +26,7 @@ from padchannel.training.loop import Loop
 from padchannel.training.monitor import Monitor
 from padchannel.training.provenance import describe_dataset, describe_launch
 from padchannel.training.resume import Start, find_start, record_start, resolve
-from padchannel.training.step import Learner
+from padchannel.training.step import Learner, checkpoint_bytes
 from padchannel.training.weights import initial_model
 
 
@@ -37,6 +37,8 @@ def train(settings: Mapping[str, Any], prefix: str = "") -> None:
     config, group = request.config, find_group(request.config.world_size)
     device = find_device(config.device, group.local_rank)
     check_settings(config, device, group)
+    console = Console(prefix, silent=not group.leads)
+    console.say(f"Reading {config.required_data_path()}")
     splits = open_dataset(config.required_data_path())
 
     # Only the leading rank locks, reads and writes the folder.
@@ -44,7 +46,7 @@ def train(settings: Mapping[str, Any], prefix: str = "") -> None:
     with (
         computing_on(device, config.use_deterministic_algorithms),
         joined(group, device, config.dist_url),
-        Console(prefix, silent=not group.leads) as console,
+        console,
         ExitStack() as lock,
     ):
 
@@ -77,7 +79,7 @@ def _train_from(
     learner = _learner(start, classes, device, group)
 
     def begin() -> None:
-        folder.check_room(learner.checkpoint_bytes())
+        folder.check_room(checkpoint_bytes(learner.model, config))
         record_start(start, describe_launch(device, start.position), folder)
         console.log_file = folder.path / LOG
 

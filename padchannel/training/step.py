@@ -74,11 +74,6 @@ class Learner:
         checks = [tensor.isfinite().all() for tensor in self.model.state_dict().values()]
         return bool(torch.stack(checks).all())
 
-    def checkpoint_bytes(self) -> int:
-        buffers = 1 if self.config.opt.startswith("sgd") else 2
-        copies = 1 + buffers + self.config.model_ema
-        return copies * sum(tensor.nbytes for tensor in self.model.state_dict().values())
-
     def save(self) -> Checkpoint:
         return Checkpoint(
             model=self.model.state_dict(),
@@ -94,6 +89,12 @@ class Learner:
             self.scaler.load_state_dict(checkpoint.scaler)
         if self.average is not None:
             self.average.load_state_dict(checkpoint.model_ema or {})
+
+
+def checkpoint_bytes(model: nn.Module, config: TrainConfig) -> int:
+    optimizer_buffers = 1 if config.opt.startswith("sgd") else 2
+    copies = 1 + optimizer_buffers + config.model_ema
+    return copies * sum(tensor.nbytes for tensor in model.state_dict().values())
 
 
 def seed_generators(device: torch.device, *position: int | None) -> None:
