@@ -96,11 +96,12 @@ def draw_figures(samples: Sequence[Sample], races: Sequence[Race], folder: str) 
 def _figures(
     samples: Sequence[Sample], races: Sequence[Race], looks: dict[str, _Look]
 ) -> Iterator[tuple[str, str, str, Figure]]:
+    several = len(by_model(samples)) > 1
+    panels = " The panels have one scale, but start at different accuracies." if several else ""
     yield (
         "figure1",
         "Figure 1. Mean best top-1 accuracy",
-        "Large marks are means, with their 95% intervals; small ones are single runs. "
-        "The panels have one scale, but start at different accuracies.",
+        f"Large marks are means, with their 95% intervals; small ones are single runs.{panels}",
         _means(samples, looks),
     )
     if any(sample.stdev is not None for sample in samples):

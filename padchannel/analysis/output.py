@@ -6,7 +6,7 @@ from padchannel.analysis.formats.html import report_html
 from padchannel.analysis.formats.latex import report_latex, table_latex
 from padchannel.analysis.formats.markdown import report_markdown, table_markdown
 from padchannel.analysis.names import numbered_apart, slug
-from padchannel.analysis.report import Report
+from padchannel.analysis.report import Report, Section
 
 
 def report_files(report: Report) -> dict[str, bytes]:
@@ -19,8 +19,7 @@ def report_files(report: Report) -> dict[str, bytes]:
     pictures = {each.group.name: draw_figures(each.samples, each.races, to) for each, to in places}
     for section, folder in places:
         for table in section.tables:
-            # A table that is pasted elsewhere still says whose numbers it holds.
-            context = section.group.description
+            context = "" if table in section.cost_tables else _context(section)
             texts[f"{folder}{table.name}.md"] = table_markdown(table, context)
             texts[f"{folder}{table.name}.tex"] = table_latex(table, context)
             texts[f"{folder}{table.name}.csv"] = table_csv(table)
@@ -32,3 +31,9 @@ def report_files(report: Report) -> dict[str, bytes]:
     for picture in (picture for group in pictures.values() for picture in group):
         files |= {f"{picture.stem}.pdf": picture.pdf, f"{picture.stem}.png": picture.png}
     return files
+
+
+def _context(section: Section) -> str:
+    """Whose accuracies these are, for a table that is pasted away from its report."""
+    complete = all(sample.complete for sample in section.samples)
+    return section.group.description + ("" if complete else " Incomplete runs were counted.")

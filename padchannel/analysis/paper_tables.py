@@ -71,7 +71,7 @@ def cost_tables(costs: Costs) -> list[Table]:
         Table("table3", "Table 3. GMACs for one image", header, rows(_macs), notes),
         Table(
             "exact-costs",
-            "The exact counts behind Tables 2 and 3",
+            "Exact counts of parameters and MACs",
             ["Architecture", *exact_header],
             rows(_exact),
             divide_at=3,

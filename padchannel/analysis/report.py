@@ -48,10 +48,14 @@ class Section:
         return self.all_costs()[self.group.name]
 
     @cached_property
+    def cost_tables(self) -> list[Table]:
+        return cost_tables(self.costs)
+
+    @cached_property
     def tables(self) -> list[Table]:
         tables = [
             accuracy_table(self.samples, self.comparisons),
-            *cost_tables(self.costs),
+            *self.cost_tables,
             statistics_table(self.comparisons),
             epochs_table(self.races, self.comparisons),
             published_table(self.samples, self.group.conditions),

@@ -74,6 +74,14 @@ def test_launches_from_the_start_are_runs_of_their_own(tmp_path):
     assert [each.run.best for each in report.left_out] == [90]
 
 
+def test_stray_bytes_at_any_distance_hide_nothing(tmp_path):
+    for distance in range(4040, 4120):
+        noise = "N@" + "." * distance + "\n"
+        text = noise + log_text([10, 20]).replace("Test:  Acc", f"{noise}Test:  Acc")
+        (launch,) = read_launches(write(tmp_path / "run.log", text.replace("Not", "not")))
+        assert (launch.arguments["model"], list(launch.results)) == ("resnet18", [0, 1])
+
+
 def test_an_evaluation_is_not_an_epoch(tmp_path):
     evaluation = log_text([], epochs=2, test_only=True) + "Test:  Acc@1 95.000 Acc@5 99.000\n"
     text = log_text([10, 20]) + "Test:  Acc@1 96.000 Acc@5 99.000\n" + evaluation

@@ -1,6 +1,7 @@
 """One HTML page that needs no other file."""
 
 import base64
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -20,11 +21,14 @@ def report_html(report: Report, pictures: Mapping[str, Sequence[Picture]]) -> st
         lstrip_blocks=True,
     )
     environment.filters["base64"] = lambda content: base64.b64encode(content).decode()
+    runs = defaultdict(list)
+    for group, *row in run_rows(report):
+        runs[group or "Left out"].append([_cell(value) for value in row])
     return environment.get_template("report.html.jinja").render(
         report=report,
         pictures=pictures,
-        run_header=[column.replace("_", " ").capitalize() for column in RUN_COLUMNS],
-        run_rows=[[_cell(value) for value in row] for row in run_rows(report)],
+        run_header=[column.replace("_", " ").capitalize() for column in RUN_COLUMNS[1:]],
+        runs=runs,
     )
 
 

@@ -16,6 +16,7 @@ from padchannel.errors import InputError
 MAX_NAMESPACE_BYTES = 100_000
 MAX_LAUNCHES = 1000
 
+_LOOK_AHEAD = 4096
 _EPOCH = b"Epoch: ["
 _EPOCH_LINE = re.compile(rb"Epoch: \[(\d{1,9})\]")
 _STEPS = re.compile(rb"Epoch: \[\d+\]\s+\[\s*\d+/(\d{1,12})\]")
@@ -54,14 +55,23 @@ def _begin(launch: Launch, launches: list[Launch]) -> None:
     launches.append(launch)
 
 
-def _occurrences(log: mmap.mmap, word: bytes, start: int, end: int) -> Iterator[int]:
-    while (start := log.find(word, start, end)) >= 0:
-        yield start
-        start += len(word)
+def _occurrences(log: mmap.mmap, word: bytes, rare: bytes, start: int, end: int) -> Iterator[int]:
+    """Where a word is, given one of its bytes that progress lines lack.
+
+    One byte is found many times faster than a word. Looking a little way on from each keeps a file
+    that is full of that byte from being slow.
+    """
+    offset = word.index(rare)
+    while (hint := log.find(rare, start + offset, end)) >= 0:
+        start = hint - offset
+        found = log.find(word, start, min(end, start + _LOOK_AHEAD + len(word)))
+        if found >= 0:
+            yield found
+        start = found + len(word) if found >= 0 else start + _LOOK_AHEAD
 
 
 def _namespaces(path: Path, log: mmap.mmap) -> Iterator[tuple[int, dict[str, object]]]:
-    for position in _occurrences(log, b"Namespace(", 0, len(log)):
+    for position in _occurrences(log, b"Namespace(", b"N", 0, len(log)):
         end = log.find(b"\n", position, position + MAX_NAMESPACE_BYTES)
         line = log[position : end if end >= 0 else position + MAX_NAMESPACE_BYTES].splitlines()[0]
         # Tracebacks and other libraries mention Namespace too.
@@ -97,7 +107,7 @@ def _value(node: ast.expr) -> object:
 def _read_results(log: mmap.mmap, start: int, end: int, launches: list[Launch]) -> None:
     """Add the results between two Namespace lines to the last launch."""
     launch, previous = launches[-1], -1
-    for position in _occurrences(log, b"Acc@1", start, end):
+    for position in _occurrences(log, b"Acc@1", b"@", start, end):
         result = _RESULT.match(log, position)
         if not result or not _RESULT_PREFIX.search(log[max(0, position - 16) : position]):
             continue  # Progress, or the moving average's result.
