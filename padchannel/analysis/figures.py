@@ -6,6 +6,7 @@ and line, so a figure also reads in grey.
 
 import io
 import math
+import textwrap
 import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -163,10 +164,11 @@ def _panels(
     labels = _PAPER_LABELS if as_in_paper else {each: variant_title(each) for each in looks}
     panels = []
     for index, (model, of_model) in enumerate(models.items()):
-        axes = figure.add_subplot(rows, columns, index + 1, title=model_title(model))
+        title = textwrap.fill(model_title(model), int(12 * width / columns))
+        axes = figure.add_subplot(rows, columns, index + 1, title=title)
         axes.set(xlim=(-0.6, len(of_model) - 0.4), ylabel="" if index % columns else label)
         axes.yaxis.set_major_locator(MaxNLocator(6, steps=_TICK_STEPS))
-        names = [labels[sample.variant] for sample in of_model]
+        names = [textwrap.fill(labels[sample.variant], 24) for sample in of_model]
         axes.set_xticks(range(len(names)), names)
         # At about 14 characters to the inch, names that would collide are set at a slant.
         if max(map(len, names)) * len(names) > 14 * (width / columns - 0.55):
@@ -188,7 +190,7 @@ def _curves(race: Race, looks: dict[str, _Look]) -> Figure:
     below = 0.55 + 0.17 * math.ceil(len(race.curves) / 2)
     height = below + 2.3
     figure = Figure((PAGE_WIDTH, height))
-    figure.subplots_adjust(0.09, below / height, 0.98, 1 - 0.25 / height, wspace=0.2)
+    figure.subplots_adjust(0.1, below / height, 0.98, 1 - 0.25 / height, wspace=0.2)
     whole, close = figure.subplots(1, 2)
     whole.set(title=model_title(race.model), ylabel="Validation top-1 accuracy (%)")
     close.set(title="Close-up")
@@ -227,7 +229,7 @@ def _zoom(axes: Axes, race: Race, crossings: Sequence[int]) -> None:
     first = min(int(curve.epochs[0]) for curve in race.curves)
     last = max(int(curve.epochs[-1]) for curve in race.curves)
     focus = min(crossings, default=(first + 2 * last) // 3)
-    axes.set_xlim(max(first, focus - max(2, (last - first) // 10)) - 0.2, last + 0.2)
+    axes.set_xlim(max(first, focus - max(1, (last - first) // 10)) - 0.2, last + 0.2)
     bands = [
         band[curve.epochs >= focus]
         for curve in race.curves
