@@ -62,7 +62,9 @@ def instant(bench: Bench) -> None:
 
 def start(bench: Bench) -> None:
     """At batch 2, so that the step itself is a small part."""
-    bench.show("Importing torch and torchvision, for comparison", python, "-c", "import torchvision")
+    bench.show(
+        "Importing torch and torchvision, for comparison", python, "-c", "import torchvision"
+    )
     for model, images in [("resnet18", 1000), ("resnet18", 200_000), ("vgg16_bn", 1000)]:
         data, times = bench.dataset(images, 1000), []
         for _ in range(bench.repeats):

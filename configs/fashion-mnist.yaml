@@ -2,5 +2,5 @@
 # Its results are in results/fashion-mnist.
 extends: demo.yaml
 seeds: [0, 1, 2, 3, 4]
-epochs: 4
-lr_step_size: 3
+epochs: 3
+lr_step_size: 2

@@ -39,6 +39,8 @@ class RunRecord(BaseModel):
     dataset: DatasetRecord | None = None
     first_epoch: int = 0
     """Above 0 when the earlier epochs were trained elsewhere, so that the history is partial."""
+    imported: str | None = None
+    """The SHA-256 of the other program's checkpoint that the run began from."""
     launches: list[LaunchRecord] = []
 
 

@@ -6,11 +6,12 @@ import signal
 import threading
 import traceback
 from contextlib import suppress
+from multiprocessing import forkserver, resource_tracker
 from multiprocessing.connection import Connection
 from typing import Any
 
 from padchannel.errors import PadChannelError, Stopped, explain
-from padchannel.signals import Interrupted, interrupting
+from padchannel.signals import STOP_SIGNALS, Interrupted, interrupting
 
 # The server imports torch once, never touches the GPU, and forks each child in milliseconds.
 _CONTEXT = multiprocessing.get_context("forkserver")
@@ -21,6 +22,7 @@ class Child:
     """Runs the function of `padchannel.study.tasks` with this name."""
 
     def __init__(self, task: str, *arguments: object) -> None:
+        _start_server()
         self.connection, theirs = _CONTEXT.Pipe()
         self._process = _CONTEXT.Process(target=_serve, args=(theirs, task, arguments))
         self._process.start()
@@ -51,6 +53,16 @@ class Child:
         return value
 
 
+def _start_server() -> None:
+    """With the stop signals blocked, so that one sent to the whole group passes it by."""
+    resource_tracker.ensure_running()  # first, since starting it unblocks them
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
+    try:
+        forkserver.ensure_running()
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+
+
 def _serve(connection: Connection, task: str, arguments: tuple[object, ...]) -> None:
     from padchannel.study import tasks
 
@@ -58,11 +70,15 @@ def _serve(connection: Connection, task: str, arguments: tuple[object, ...]) -> 
         connection.poll(None)
         os.kill(os.getpid(), signal.SIGTERM)
 
+    # Once the task is over, a late signal must not keep its result from the parent.
+    for number in (signal.SIGTERM, signal.SIGINT, signal.SIGUSR1):
+        signal.signal(number, lambda *_: None)
     value = None
     error: PadChannelError | None = None
     try:
         with interrupting():
             threading.Thread(target=stop_when_asked_or_orphaned, daemon=True).start()
+            signal.pthread_sigmask(signal.SIG_UNBLOCK, STOP_SIGNALS)
             value = getattr(tasks, task)(*arguments)
     except Interrupted as interruption:
         error = Stopped(interruption.signal_number)

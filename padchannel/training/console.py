@@ -1,6 +1,7 @@
 """What a run tells people: a live bar on a terminal, plain lines elsewhere, and train.log."""
 
 import sys
+import time
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from datetime import datetime
@@ -10,6 +11,8 @@ from typing import Any, Self, TypeVar
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn
 
 Item = TypeVar("Item")
+
+_SECONDS_BETWEEN_DRAWS = 0.25
 
 
 class Console:
@@ -31,6 +34,7 @@ class Console:
             disable=silent or bool(prefix) or not sys.stdout.isatty(),
         )
         self._task = self._bar.add_task("", news="", visible=False)
+        self._drawn = 0.0
 
     def __enter__(self) -> Self:
         if not self._bar.disable:
@@ -43,7 +47,7 @@ class Console:
                 self._bar.stop()
 
     def say(self, line: str) -> None:
-        self._draw(visible=False)
+        self._update(visible=False)
         self._print(line)
         self.log(line)
 
@@ -55,16 +59,20 @@ class Console:
     def progress(self, title: str, done: int, total: int, news: str) -> None:
         if self._bar.disable:
             self._print(f"{title}  step {done}/{total}  {news}")
-        self._draw(description=title, completed=done, total=total, news=news, visible=True)
+        self._draw(title, done, total, news)
 
     def tracked(self, items: Iterable[Item], title: str, total: int) -> Iterator[Item]:
         """A bar for a pass that is too short to deserve lines in a log."""
         for done, item in enumerate(items):
-            if done % 10 == 0:
-                self._draw(description=title, completed=done, total=total, news="", visible=True)
+            self._draw(title, done, total, news="")
             yield item
 
-    def _draw(self, **fields: Any) -> None:
+    def _draw(self, title: str, done: int, total: int, news: str) -> None:
+        if time.monotonic() - self._drawn >= _SECONDS_BETWEEN_DRAWS:
+            self._update(description=title, completed=done, total=total, news=news, visible=True)
+            self._drawn = time.monotonic()
+
+    def _update(self, **fields: Any) -> None:
         if not self._bar.disable:
             with suppress(OSError):
                 self._bar.update(self._task, refresh=True, **fields)

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import torch
 import torch.distributed as dist
 
-from padchannel.errors import InputError, PadChannelError
+from padchannel.errors import InputError, PadChannelError, Stopped
 
 Result = TypeVar("Result")
 
@@ -24,17 +24,22 @@ class Group:
     def leads(self) -> bool:
         return self.rank == 0
 
-    def gather(self, values: Sequence[float]) -> list[list[float]]:
-        """For each value, every rank's. They travel between CPUs, so no GPU is waited for."""
-        if self.size == 1:
-            return [[value] for value in values]
-        table = torch.zeros(len(values), self.size, dtype=torch.float64)
-        table[:, self.rank] = torch.tensor(values, dtype=torch.float64)
-        dist.all_reduce(table)
-        return table.tolist()
-
     def sum(self, values: Sequence[float]) -> list[float]:
-        return [sum(row) for row in self.gather(values)]
+        """Add each value up over the ranks. They travel between CPUs, so no GPU is waited for."""
+        if self.size == 1:
+            return list(values)
+        totals = torch.tensor(values, dtype=torch.float64)
+        dist.all_reduce(totals)
+        return totals.tolist()
+
+    def stop_together(self, signal_number: int) -> None:
+        """Raise Stopped on every rank if any of them has had a signal."""
+        if self.size > 1:
+            heard = torch.tensor(signal_number)
+            dist.all_reduce(heard, dist.ReduceOp.MAX)
+            signal_number = int(heard)
+        if signal_number:
+            raise Stopped(signal_number)
 
     def on_leader(self, action: Callable[[], Result]) -> Result:
         """Run `action` once, and give all ranks its result or its error."""

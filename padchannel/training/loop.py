@@ -38,6 +38,7 @@ class Loop:
 
     def run(self) -> None:
         while self.epoch < self.learner.config.epochs:
+            self.learner.group.stop_together(self.stop.signal_number)
             self._train_epoch()
             try:
                 self.history.append(self._measure())
@@ -75,13 +76,13 @@ class Loop:
             diverged = means is not None and not math.isfinite(means[0])
             due = time.monotonic() - saved >= 60 * config.checkpoint_minutes
             # Every rank must pause at the same step, whichever of them has a reason to.
-            signals, pauses = group.gather([self.stop.signal_number, due or diverged])
-            if any(signals) or any(pauses):
+            stopping, pausing = group.sum([self.stop.signal_number, due or diverged])
+            if stopping or pausing:
                 add_up()
                 self._save()
                 saved = time.monotonic()
-            if any(signals):
-                raise Stopped(int(max(signals)))
+            if stopping:
+                group.stop_together(self.stop.signal_number)
         add_up()
 
     def _measure(self) -> Metrics:

@@ -1,5 +1,6 @@
 """Deciding where a run starts: its settings, its folder, its seed and its checkpoint."""
 
+import hashlib
 import secrets
 from collections.abc import Mapping
 from contextlib import suppress
@@ -30,6 +31,8 @@ class Request:
     config: TrainConfig
     folder: Path
     source: Checkpoint | None = None
+    imported: str | None = None
+    """What identifies a source from another program, which records no seed."""
 
 
 @dataclass(frozen=True)
@@ -38,6 +41,7 @@ class Start:
     dataset: DatasetRecord
     checkpoint: Checkpoint | None = None
     origin: Path | None = None
+    imported: str | None = None
 
     @property
     def position(self) -> tuple[int, int]:
@@ -66,15 +70,18 @@ def resolve(settings: Mapping[str, Any]) -> Request:
         inherited["epochs"] = max(latest["epochs"], inherited["epochs"])
     config = TrainConfig.of(inherited | config.model_dump(exclude_unset=True) | {"resume": file})
     stays = config.output_dir or home.is_run()
-    return Request(config, home.path if stays else _default_folder(config), source)
+    imported = None if source.format_version else _digest(file)
+    return Request(config, home.path if stays else _default_folder(config), source, imported)
 
 
 def find_start(request: Request, dataset: DatasetRecord, folder: RunFolder) -> Start | None:
     """Where training begins, or None if the folder's run is finished. This writes nothing."""
     config = _with_seed(request.config, folder)
     folder.check_continues(config, dataset)
-    given = Start(config, dataset, request.source, config.resume)
+    given = Start(config, dataset, request.source, config.resume, request.imported)
     _check_continues(given)
+    if given.imported and folder.holds_work() and folder.record().imported != given.imported:
+        raise _unrelated(given, folder)
     with suppress(InputError):  # damaged metrics are rebuilt from the checkpoint
         if folder.holds_work() and epochs_done(folder.metrics()) >= config.epochs:
             return None
@@ -90,10 +97,9 @@ def find_start(request: Request, dataset: DatasetRecord, folder: RunFolder) -> S
 
 def record_start(start: Start, launch: LaunchRecord, folder: RunWriter) -> None:
     """Make the folder agree with the start, which also repairs what a kill left half done."""
-    launches = folder.record().launches if folder.holds_work() else []
-    record = RunRecord(
-        dataset=start.dataset, first_epoch=start.first_epoch, launches=[*launches, launch]
-    )
+    record = folder.record() if folder.holds_work() else RunRecord(imported=start.imported)
+    record.dataset, record.first_epoch = start.dataset, start.first_epoch
+    record.launches.append(launch)
     folder.describe(start.config, record)
     folder.report(Progress(epochs_done=start.position[0]))
     checkpoint = start.checkpoint
@@ -129,12 +135,16 @@ def _furthest(given: Start, folder: RunFolder) -> Start:
         start = Start(given.config, given.dataset, own, file)
         _check_continues(start)  # config.yaml can be edited, but a checkpoint knows its past
         return start
-    if not source.format_version or source.history[: len(own.history)] != own.history:
-        raise InputError(
-            f"{given.origin} does not continue the run in {folder.path}, and would replace it. "
-            "Choose another --output-dir."
-        )
+    if source.history[: len(own.history)] != own.history:
+        raise _unrelated(given, folder)
     return given
+
+
+def _unrelated(given: Start, folder: RunFolder) -> InputError:
+    return InputError(
+        f"{folder.path} holds a run that {given.origin} is not part of. "
+        "Choose another --output-dir."
+    )
 
 
 def _check_continues(start: Start) -> None:
@@ -156,6 +166,11 @@ def _carry_best(file: Path, history: list[Metrics], folder: RunWriter) -> None:
         with suppress(InputError):
             if load_checkpoint(file).history == until_best:
                 folder.keep_as_best(file)
+
+
+def _digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def _default_folder(config: TrainConfig) -> Path:

@@ -8,7 +8,6 @@ from torch import nn
 from torch.nn.functional import cross_entropy
 
 from padchannel.data.loader import Batch
-from padchannel.errors import Stopped
 from padchannel.signals import StopRequest
 from padchannel.training.distributed import Group
 
@@ -44,8 +43,6 @@ def validate(
         sums += torch.stack([loss, hits[:, 0].sum(dtype=loss.dtype), hits.sum(dtype=loss.dtype)])
         count += len(labels)
 
-    signals, *shares = group.gather([stop.signal_number, count, *sums.tolist()])
-    if any(signals):
-        raise Stopped(int(max(signals)))
-    total, loss_sum, top1, top5 = map(sum, shares)
+    group.stop_together(stop.signal_number)
+    total, loss_sum, top1, top5 = group.sum([count, *sums.tolist()])
     return Scores(loss_sum / total, 100 * top1 / total, 100 * top5 / total)

@@ -184,6 +184,17 @@ def test_the_references_checkpoint_resumes(colours, tiny_model, tmp_path, capsys
         assert_close(load(tmp_path)["model_ema"], checkpoint["model_ema"])
 
 
+def test_two_reference_runs_never_share_a_folder(train, colours, tmp_path, capsys):
+    sizes = {"train_crop_size": 32, "val_resize_size": 32, "val_crop_size": 32}
+    for seed in (1, 2):
+        config = TrainConfig(
+            data_path=colours, device="cpu", seed=seed, epochs=2, batch_size=8, **sizes
+        )
+        torch.save(next(plain_loop(config))[1], tmp_path / f"{seed}.pth")
+    assert [train("--resume", file) for file in ("1.pth", "1.pth", "2.pth")] == [0, 0, 2]
+    assert "2.pth is not part of" in capsys.readouterr().err
+
+
 @pytest.mark.filterwarnings("ignore:.*lr_scheduler.step")
 @given(
     st.builds(
