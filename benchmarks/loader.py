@@ -17,7 +17,7 @@ import statistics
 import tempfile
 import time
 from collections.abc import Iterator
-from itertools import cycle, islice
+from itertools import cycle, islice, product
 from pathlib import Path
 
 import torch
@@ -29,7 +29,8 @@ from benchmarks.reference_data import eval_transform, reference_loader, train_tr
 from padchannel.data.dataset import open_split
 from padchannel.data.loader import ImageLoader
 from padchannel.data.packing import pack
-from padchannel.data.presets import EvalPreset, TrainPreset
+from padchannel.data.presets import AUTO_AUGMENTS, INTERPOLATIONS, EvalPreset, TrainPreset
+from padchannel.data.transforms import auto_augment
 
 BATCH_SIZE = 32
 
@@ -43,6 +44,8 @@ def main() -> None:
     parser.add_argument("--images", type=int, default=1024, help="in each round")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--crop", type=int, default=224)
+    parser.add_argument("--interpolation", choices=INTERPOLATIONS, default="bilinear")
+    parser.add_argument("--auto-augment", choices=AUTO_AUGMENTS, nargs="+", default=[None])
     parser.add_argument("--side", type=int, help="first resize the photos to this longer side")
     parser.add_argument("--cores", type=int, nargs="+", help="default: one, then all")
     arguments = parser.parse_args()
@@ -56,14 +59,18 @@ def main() -> None:
         arrange(arguments.photos, folder, arguments.images, arguments.side)
         if arguments.split == "train":
             pack(folder, packed)
-        for cores in arguments.cores or sorted({1, len(available)}):
+        counts = arguments.cores or sorted({1, len(available)})
+        for cores, policy in product(counts, arguments.auto_augment):
             os.sched_setaffinity(0, available[:cores])
             if arguments.split == "train":
-                contenders = training(folder, packed, arguments.crop, cores)
+                preset = TrainPreset(
+                    arguments.crop, interpolation=arguments.interpolation, auto_augment=policy
+                )
+                contenders = training(folder, packed, preset, cores)
             else:
                 contenders = validation(folder, cache, arguments.crop, cores)
-            print(f"\n{arguments.split}, {cores} of {len(available)} cores")
-            compare(contenders, arguments.rounds)
+            print(f"\n{policy or arguments.split}, {cores} of {len(available)} cores")
+            compare(contenders, arguments.rounds, arguments.images)
 
 
 def arrange(photos: Path, folder: Path, count: int, side: int | None) -> None:
@@ -83,17 +90,18 @@ def arrange(photos: Path, folder: Path, count: int, side: int | None) -> None:
             image.resize((width, height)).save(target, quality=90)
 
 
-def training(folder: Path, packed: Path, crop: int, cores: int) -> dict[str, Epoch]:
-    contenders: dict[str, Epoch] = {
-        "reference": reference(folder, train_transform(crop), cores, shuffle=True)
-    }
-    for name, build in (("DALI", loader_peers.dali), ("SPDL", loader_peers.spdl)):
-        try:
-            contenders[name] = build(folder, crop, BATCH_SIZE, cores)
-        except ImportError as error:
-            print(f"{name} is left out: {error}")
-    contenders["ours, folders"] = ours(folder, "train", TrainPreset(crop), cores)
-    contenders["ours, pack"] = ours(packed, "train", TrainPreset(crop), cores)
+def training(folder: Path, packed: Path, preset: TrainPreset, cores: int) -> dict[str, Epoch]:
+    augment = [auto_augment(preset)] if preset.auto_augment else []
+    transform = train_transform(preset.crop_size, preset.interpolation, augment)
+    contenders = {"reference": reference(folder, transform, cores, shuffle=True)}
+    if preset == TrainPreset(preset.crop_size):  # The peers run the plain recipe only.
+        for name, build in (("DALI", loader_peers.dali), ("SPDL", loader_peers.spdl)):
+            try:
+                contenders[name] = build(folder, preset.crop_size, BATCH_SIZE, cores)
+            except ImportError as error:
+                print(f"{name} is left out: {error}")
+    contenders["ours, folders"] = ours(folder, "train", preset, cores)
+    contenders["ours, pack"] = ours(packed, "train", preset, cores)
     return contenders
 
 
@@ -131,18 +139,18 @@ def workers_for(cores: int) -> int:
     return cores if cores > 1 else 0
 
 
-def compare(contenders: dict[str, Epoch], rounds: int) -> None:
+def compare(contenders: dict[str, Epoch], rounds: int, images: int) -> None:
+    wait_until_idle()
     results = [{name: measure(epoch) for name, epoch in contenders.items()} for _ in range(rounds)]
     cpu, wall = (
         {name: statistics.median(result[name][i] for result in results) for name in contenders}
         for i in range(2)
     )
-    print(f"{'':20}{'CPU ms/image':>14}{'speed-up':>10}{'images/s':>12}{'speed-up':>10}")
     for name in contenders:
-        print(
-            f"{name:20}{1e3 * cpu[name]:14.3f}{cpu['reference'] / cpu[name]:9.2f}x"
-            f"{1 / wall[name]:12,.0f}{wall['reference'] / wall[name]:9.2f}x"
-        )
+        line = f"{name:20}{1e3 * cpu[name]:9.3f} ms of CPU {cpu['reference'] / cpu[name]:7.2f}x"
+        if images >= 16 * BATCH_SIZE:  # In a shorter round, DALI's head start decides the time.
+            line += f"{1 / wall[name]:10,.0f} images/s {wall['reference'] / wall[name]:7.2f}x"
+        print(line)
 
 
 def measure(epoch: Epoch) -> tuple[float, float]:
@@ -150,8 +158,16 @@ def measure(epoch: Epoch) -> tuple[float, float]:
     cpu, wall = cpu_seconds(), time.perf_counter()
     count = sum(map(len, epoch()))
     wall = time.perf_counter() - wall
-    time.sleep(0.2)  # DALI is still working ahead, and that time is its own.
+    wait_until_idle()  # DALI is still working ahead, and that time is its own.
     return (cpu_seconds() - cpu) / count, wall / count
+
+
+def wait_until_idle() -> None:
+    while True:
+        before = time.process_time()
+        time.sleep(0.05)
+        if time.process_time() - before < 0.005:
+            return
 
 
 def cpu_seconds() -> float:

@@ -27,7 +27,7 @@ def main() -> None:
     parser.add_argument("photos", type=Path)
     parser.add_argument("scratch", type=Path)
     parser.add_argument("--samples", type=int, default=1_281_167)
-    parser.add_argument("--starts", type=int, default=3)
+    parser.add_argument("--starts", type=int, default=2)
     arguments = parser.parse_args()
 
     dataset = arguments.scratch / f"links-{arguments.samples}"
