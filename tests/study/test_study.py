@@ -70,9 +70,9 @@ def test_kills_and_signals_change_nothing(study, undisturbed, tmp_path):
         (os.kill, signal.SIGTERM, 143),
         (os.killpg, signal.SIGINT, 130),
     ]:
-        process = study(tmp_path, "--checkpoint-minutes", 0.001)
+        process = study(tmp_path, "--checkpoint-minutes", 0)
         read_until(process, "workers")
-        time.sleep(moments.uniform(0, 0.4))
+        time.sleep(moments.uniform(0, 0.2))
         kill(process.pid, number)
         assert "Traceback" not in finish(process, status)
         assert not any(run.busy() for run in find_runs(tmp_path))

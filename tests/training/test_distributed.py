@@ -35,7 +35,8 @@ def test_ranks_train_resume_and_count_each_image_once(tmp_path, processes, extra
 
     stopped = torchrun(processes, *command, run)
     read_until(stopped, "Epoch 0  step 2/")
-    ranks = Path(f"/proc/{stopped.pid}/task/{stopped.pid}/children").read_text().split()
+    lists = Path(f"/proc/{stopped.pid}/task").glob("*/children")
+    ranks = [pid for children in lists for pid in children.read_text().split()]
     os.kill(int(ranks[-1]), signal.SIGTERM)  # only one rank hears it
     finish(stopped, 1)
     assert (0, 2) <= load(run)["position"] < (2, 0)

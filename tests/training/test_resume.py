@@ -107,8 +107,8 @@ def test_real_signals_and_a_second_process(tmp_path):
     assert "Traceback" not in finish(first, 143)
     assert 3 <= load(run)["position"][1] < 15
 
-    second = spawn(*command, run, "-j", 2, "--checkpoint-minutes", 0.003)
-    read_until(second, "Epoch 1  step 8/15")
+    second = spawn(*command, run, "-j", 2, "--checkpoint-minutes", 0)
+    read_until(second, "Epoch 1  step 3/15")
     second.kill()
     finish(second, -9)  # which would hang if a worker outlived it
     assert load(run)["position"] > (1, 0)
@@ -119,7 +119,7 @@ def test_real_signals_and_a_second_process(tmp_path):
 
 
 def test_a_kill_before_any_rename_loses_nothing(train, tmp_path, monkeypatch):
-    flags = ["--seed", 2, "--epochs", 3, "--lr", 0.5]
+    flags = ["--seed", 2, "--epochs", 3, "--lr", 0.15]
     train(*flags, "--output-dir", "whole")
     rename = Path.replace
     for fatal in itertools.count():
