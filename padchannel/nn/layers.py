@@ -62,8 +62,19 @@ class RefilledConv2d(BorderConv2d):
 
     def forward(self, input: Tensor) -> Tensor:
         sides = self.border.added(self, input.shape[-2:]).plus(self.border.margin)
-        padded = F.pad(self.border.without_margin(input), sides, self.fill)
+        content = self.border.without_margin(input)
+        if torch.compiler.is_compiling() or torch.are_deterministic_algorithms_enabled():
+            # F.pad's gradient is not deterministic for reflection on a GPU, and for replication
+            # in channels-last it comes in a layout that torch.compile does not expect.
+            rows = self._padded_positions(content, -2, sides[2:])
+            padded = content[..., rows[:, None], self._padded_positions(content, -1, sides[:2])]
+        else:
+            padded = F.pad(content, sides, self.fill)
         return F.conv2d(padded, self.weight, self.bias, self.stride, 0, self.dilation, self.groups)
+
+    def _padded_positions(self, content: Tensor, axis: int, widths: tuple[int, ...]) -> Tensor:
+        positions = torch.arange(content.shape[axis], dtype=torch.float32, device=content.device)
+        return F.pad(positions[None], widths, self.fill)[0].long()
 
 
 class ExtraChannelConv2d(BorderConv2d):
@@ -96,7 +107,10 @@ class ExtraChannelConv2d(BorderConv2d):
     def forward(self, input: Tensor) -> Tensor:
         # A CPU is short of arithmetic, which the bias map saves. A GPU is short of bandwidth, and
         # an image is far smaller than the feature map that the bias map would be added to.
-        return self.by_bias_map(input) if input.is_cpu else self.by_concatenation(input)
+        # Compilers and exporters also get the plain form, which they handle at any size.
+        if input.is_cpu and not torch.compiler.is_compiling():
+            return self.by_bias_map(input)
+        return self.by_concatenation(input)
 
     def by_concatenation(self, input: Tensor) -> Tensor:
         planes = self.planes_for(input, self.border).expand(*input.shape[:-3], -1, -1, -1)

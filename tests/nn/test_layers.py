@@ -4,6 +4,7 @@ import subprocess
 import sys
 from itertools import product
 from typing import NamedTuple
+from unittest import mock
 
 import pytest
 import torch
@@ -152,6 +153,15 @@ def test_the_form_used_on_a_gpu_equals_the_definition(variant, case):
     convert(case.model, variant)
     case.conv.forward = case.conv.by_concatenation
     assert_same(case.model(case.images), DEFINITIONS[variant](case), case)
+
+
+@pytest.mark.parametrize("variant", ["reflect", "replicate"])
+@given(case=cases())
+def test_the_deterministic_form_equals_the_definition(variant, case):
+    convert(case.model, variant)
+    expected = DEFINITIONS[variant](case)
+    with mock.patch("torch.are_deterministic_algorithms_enabled", return_value=True):
+        assert_same(case.model(case.images), expected, case)
 
 
 def assert_same(output, expected, case):

@@ -17,7 +17,6 @@ from padchannel.nn.variants import variant_names
 VARIANTS = variant_names()[1:]
 STEMS = {
     "plain": lambda: nn.Conv2d(3, 4, 3, stride=2, padding=1),
-    "as on a GPU": lambda: nn.Conv2d(3, 4, 3, stride=2, padding=1),
     "same": lambda: timm.layers.Conv2dSame(3, 4, 3, stride=2),
     "standardised": lambda: timm.layers.StdConv2d(3, 4, 3, stride=2),
     "beforehand": lambda: nn.Sequential(nn.ZeroPad2d((0, 1, 0, 1)), nn.Conv2d(3, 4, 3, stride=2)),
@@ -27,13 +26,10 @@ CASES += [("pad-channel", stem) for stem in STEMS if stem != "plain"]
 ANY_SIZE = ({0: Dim.DYNAMIC, 2: Dim.DYNAMIC, 3: Dim.DYNAMIC},)
 
 
-def make(variant, stem="plain"):
+def make(variant, stem="plain", device="cpu"):
     torch.manual_seed(0)
     layers = STEMS[stem](), nn.ReLU(inplace=True), nn.Conv2d(4, 4, 3, padding=1, groups=2)
-    model = convert(nn.Sequential(*layers), variant).eval()
-    if stem == "as on a GPU":
-        model[0].forward = model[0].by_concatenation
-    return model
+    return convert(nn.Sequential(*layers).to(device), variant).eval()
 
 
 def images(batch=2, height=16, width=20):
@@ -52,11 +48,13 @@ def test_autocast(variant, stem):
 
 
 @pytest.mark.parametrize(("variant", "stem"), CASES)
-def test_compile_in_one_graph(variant, stem):
+def test_compile_in_one_graph(variant, stem, device):
     torch.compiler.reset()
-    model = make(variant, stem).to(memory_format=torch.channels_last)
-    compiled = torch.compile(model, fullgraph=True, backend="aot_eager")
-    batch, weights = images(), list(model.parameters())
+    model = make(variant, stem, device).to(torch.float64, memory_format=torch.channels_last)
+    # Generating code for a CPU would take minutes.
+    backend = "aot_eager" if device == "cpu" else "inductor"
+    compiled = torch.compile(model, fullgraph=True, backend=backend)
+    batch, weights = images().to(device, torch.float64), list(model.parameters())
     outputs = compiled(batch), model(batch)
     assert_close(*outputs)
     assert_close(*(torch.autograd.grad(output.square().sum(), weights) for output in outputs))
@@ -73,6 +71,22 @@ def test_export_and_onnx_at_another_size(variant, stem):
     session = onnxruntime.InferenceSession(exported)
     (output,) = session.run(None, {session.get_inputs()[0].name: other.numpy()})
     assert_close(torch.from_numpy(output), model(other), atol=1e-4, rtol=1e-4)
+
+
+@pytest.mark.parametrize(("variant", "stem"), CASES)
+def test_converted_on_a_device_with_deterministic_algorithms(variant, stem, device):
+    reference = make(variant, stem).double()
+    model = make(variant, stem, device).to(torch.float64, memory_format=torch.channels_last)
+    model.load_state_dict(reference.state_dict())
+    batch = images().double()
+    expected = reference(batch)
+    expected.square().sum().backward()
+
+    torch.use_deterministic_algorithms(True)
+    output = model(batch.to(device))
+    output.square().sum().backward()
+    assert_close(output.cpu(), expected)
+    assert_close(*([p.grad.cpu() for p in m.parameters()] for m in (model, reference)))
 
 
 def test_distributed_data_parallel(tmp_path):
