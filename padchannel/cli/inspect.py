@@ -19,6 +19,9 @@ if TYPE_CHECKING:
     from padchannel.nn.tracing import Step
     from padchannel.training.weights import Trained
 
+# Counting the paths from each pixel takes several arrays of the image's size.
+_LARGEST_DRAWN = 2048
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
@@ -59,6 +62,8 @@ def run(arguments: argparse.Namespace) -> None:
     baseline = build_skeleton(name, classes)
     require_image_size(baseline, name, size)
     if arguments.out:
+        if size > _LARGEST_DRAWN:
+            raise InputError(f"--out draws images of up to {_LARGEST_DRAWN} pixels, not {size}.")
         arguments.out.mkdir(parents=True, exist_ok=True)
     steps = list_steps(baseline, size)
     print(f"{name} at {size}×{size}, {classes} classes\n")

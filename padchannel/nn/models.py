@@ -2,7 +2,7 @@
 
 import re
 from bisect import bisect_left
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from functools import cache
 from typing import Any
@@ -146,13 +146,7 @@ def _build_baseline(name: str, num_classes: int) -> nn.Module:
 
 
 class _WeightsOnMeta(TorchFunctionMode):
-    def __torch_function__(
-        self,
-        func: Callable[..., Any],
-        types: object,
-        args: tuple[Any, ...] = (),
-        kwargs: dict[str, Any] | None = None,
-    ) -> Any:
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         on_meta = {"device": "meta"} if func is torch.empty else {}
         return func(*args, **(kwargs or {}) | on_meta)
 

@@ -109,6 +109,7 @@ def test_figures_of_a_checkpoint(tmp_path, variant, figures):
         (["resnet81"], "Did you mean 'resnet18'"),
         (["vgg11", "--image-size", "16"], "smallest size that it can take is 32"),
         (["vgg11", "--image-size", "0"], "must be from 1"),
+        (["vgg11", "--image-size", "4096", "--out", "figures"], "up to 2048 pixels"),
         (["missing/best.pth"], "missing/best.pth"),
     ],
 )
