@@ -85,6 +85,8 @@ def _compose(path: Path) -> yaml.Node | None:
         content = file.read(MAX_BYTES + 1)
     if len(content) > MAX_BYTES:
         raise InputError(f"{path} is too large for a config: the limit is {MAX_BYTES:,} bytes.")
+    # Text pasted from a web page has no-break spaces, which YAML takes for letters.
+    content = content.replace(":\N{NO-BREAK SPACE}".encode(), b": ")
     try:
         depth = 0
         # Composing recurses, so nesting is checked first, on the flat stream of events.

@@ -11,3 +11,7 @@ def duration(seconds: float) -> str:
     if hours:
         return f"{hours}h {minutes:02}m"
     return f"{minutes}m {seconds:02}s" if minutes else f"{seconds}s"
+
+
+def speed(images_per_second: float) -> str:
+    return f"{images_per_second:,.{int(images_per_second < 100)}f}"

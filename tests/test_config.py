@@ -77,6 +77,7 @@ def test_a_flag_overrides_the_file_which_overrides_what_it_extends(train, tmp_pa
             "---\r\n# title\r\n\r\nLR: '0.0001'\r\nBatch-Size: 010\r\npad-channel: Yes\r\n",
             "utf-8-sig",
         ),
+        ("lr:\xa01e-4\nbatch_size:\xa010\nvariant: pad-channel", "utf-8"),
         ("lr: 1.0E-4 \nbatch size: 10.0\nvariant: Pad_Channel\n", "utf-16"),
         ('{"lr": 1e-4, "batch_size": 10, "variant": "pad-channel"}', "utf-8"),
     ],

@@ -5,7 +5,7 @@ import json
 from pathlib import Path
 
 from padchannel.study.status import RunStatus, StudyStatus, study_status
-from padchannel.units import duration
+from padchannel.units import duration, speed
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -37,7 +37,7 @@ def _row(run: RunStatus) -> tuple[str, ...]:
         run.state,
         "-" if run.epochs is None else f"{done}/{run.epochs}",
         "-" if run.best_top1 is None else f"{run.best_top1:.3f}",
-        "-" if run.images_per_second is None else f"{run.images_per_second:,.0f}",
+        "-" if run.images_per_second is None else speed(run.images_per_second),
         duration(run.seconds_left) if run.seconds_left else "-",
     )
 
@@ -46,7 +46,7 @@ def _summary(study: StudyStatus) -> str:
     counts = ", ".join(f"{count} {state}" for state, count in study.counts.items() if count)
     sentences = [f"Runs: {counts}."]
     if study.images_per_second:
-        sentences.append(f"Speed: {study.images_per_second:,.0f} img/s.")
+        sentences.append(f"Speed: {speed(study.images_per_second)} img/s.")
     if study.seconds_left:
         sentences.append(f"Time left: about {duration(study.seconds_left)}.")
     if study.untimed_runs:

@@ -12,7 +12,7 @@ from padchannel.cli.flags import add_settings, typed_settings
 from padchannel.config import TrainConfig
 from padchannel.errors import InputError, PadChannelError
 from padchannel.study.plan import AXES, PER_RUN_ONLY, Plan, check_folders, create_folders, read_plan
-from padchannel.units import duration
+from padchannel.units import duration, speed
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -94,7 +94,7 @@ def _print_forecast(plan: Plan, devices: Sequence[str]) -> None:
             print(f"{run.name:{width}}  {'finished':>11}")
             continue
         print(
-            f"{run.name:{width}}  {run.epochs_left:11}  {run.images_per_second:7,.0f}  "
+            f"{run.name:{width}}  {run.epochs_left:11}  {speed(run.images_per_second):>7}  "
             f"{duration(run.seconds):>8}  {run.new_bytes / 1e9:5.2f} GB",
             flush=True,
         )

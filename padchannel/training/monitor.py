@@ -7,7 +7,7 @@ from padchannel.config import TrainConfig
 from padchannel.runs.folder import Metrics, best_epoch
 from padchannel.runs.record import Progress
 from padchannel.training.console import Console
-from padchannel.units import duration
+from padchannel.units import duration, speed
 
 _SECONDS_BETWEEN_REPORTS = 15
 
@@ -29,16 +29,16 @@ class Monitor:
     def steps_done(self, step: int, means: tuple[float, float] | None) -> None:
         config, now = self._config, time.monotonic()
         step_seconds = (now - self._began) / (step - self._first_step)
-        speed = config.batch_size * config.world_size / step_seconds
+        rate = config.batch_size * config.world_size / step_seconds
         epochs_done = self._epoch + step / self._steps
         epoch_seconds = self._steps * step_seconds + self._validation_seconds
         left = duration((config.epochs - epochs_done) * epoch_seconds)
 
         news = f"loss {means[0]:.4f}  top-1 {means[1]:.1f}  " if means else ""
-        news += f"{speed:,.0f} img/s  {left} left"
+        news += f"{speed(rate)} img/s  {left} left"
         self.console.progress(f"Epoch {self._epoch}", step, self._steps, news)
         if now - self._reported >= _SECONDS_BETWEEN_REPORTS:
-            self._report(Progress(epochs_done=epochs_done, images_per_second=speed))
+            self._report(Progress(epochs_done=epochs_done, images_per_second=rate))
             self._reported = now
 
     def epoch_done(self, history: list[Metrics]) -> None:
@@ -51,7 +51,7 @@ class Monitor:
             f"val top-1 {last['val_acc1']:.3f}",
             f"top-5 {last['val_acc5']:.3f}",
             f"best {best_epoch(history)['val_acc1']:.3f}",
-            f"{last['images_per_second']:,.0f} img/s",
+            f"{speed(last['images_per_second'])} img/s",
         ]
         if "ema_val_acc1" in last:
             parts.append(f"EMA top-1 {last['ema_val_acc1']:.3f}")

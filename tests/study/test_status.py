@@ -56,7 +56,7 @@ def test_table(study, capsys):
     (study / "c/run.json").write_text("{")
     assert cli("status", study) == 0
     lines = capsys.readouterr().out.splitlines()
-    assert lines[2].split() == ["b", "running", "1.5/4", "50.000", "12", "4m", "10s"]
+    assert lines[2].split() == ["b", "running", "1.5/4", "50.000", "12.0", "4m", "10s"]
     assert "run.json is damaged" in lines[-3]
     assert lines[-2] == "d failed: It diverged."
     assert lines[-1].startswith("Runs: 1 finished, 1 running, 2 failed, 2 pending.")
