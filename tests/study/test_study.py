@@ -122,6 +122,18 @@ def test_a_dry_run_forecasts_and_writes_nothing(study, tmp_path):
     assert not (tmp_path / "out").exists()
 
 
+def test_what_the_fork_server_imports_leaves_cuda_alone():
+    """Otherwise no run forked from it could use a GPU."""
+    script = """
+import torch
+calls = []
+torch._C._cuda_init = torch._C._cuda_getDeviceCount = lambda: calls.append(1) or 0
+import padchannel.study.tasks
+assert not calls
+"""
+    finish(spawn("-c", script))
+
+
 def test_the_demo_learns(tmp_path, device):
     only = ["--seeds", 0, "--variants", "pad-channel"] if device == "cpu" else ["--seeds", 0]
     flags = ["--output-dir", tmp_path, "--device", device, *only]

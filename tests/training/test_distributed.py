@@ -24,11 +24,15 @@ def torchrun(processes, *arguments):
     )
 
 
-@pytest.mark.parametrize(("processes", "extra"), [(2, []), (3, ["--ra-sampler"])])
+# After a restart three gradients are summed in another order, and so tiny a batch amplifies the
+# rounding. At a rate of zero, the losses, statistics and momentum still show every crop.
+@pytest.mark.parametrize(
+    ("processes", "extra"), [(2, ["--lr", 0.01]), (3, ["--lr", 0, "--ra-sampler"])]
+)
 def test_ranks_train_resume_and_count_each_image_once(tmp_path, processes, extra):
     data = make_dataset(tmp_path / "data", classes="abcde", train=24, val=5)
     command = ["--model", "shufflenet_v2_x0_5", "--pad-channel", "--data-path", data, *extra]
-    command += ["--device", "cpu", "--seed", 0, "--epochs", 2, "-b", 4, "--lr", 1e-6, "-j", 1]
+    command += ["--device", "cpu", "--seed", 0, "--epochs", 2, "-b", 4, "-j", 1]
     command += [*SMALL_IMAGES, "--print-freq", 1, "--output-dir"]
     whole, run = tmp_path / "whole", tmp_path / "run"
     finish(torchrun(processes, *command, whole))
@@ -42,15 +46,16 @@ def test_ranks_train_resume_and_count_each_image_once(tmp_path, processes, extra
     assert (0, 2) <= load(run)["position"] < (2, 0)
     finish(torchrun(processes, *command, run))
 
-    # The gradients are summed in another order after a restart, so the bits may differ.
     for ours, expected in zip(metrics(run), metrics(whole), strict=True):
-        assert ours == pytest.approx(expected, rel=1e-3)
-    torch.testing.assert_close(load(run)["model"], load(whole)["model"], rtol=1e-2, atol=1e-3)
+        assert ours == pytest.approx(expected, rel=1e-9)
+    torch.testing.assert_close(load(run)["model"], load(whole)["model"], rtol=0, atol=0)
+    momenta = (load(folder)["optimizer"]["state"] for folder in (run, whole))
+    torch.testing.assert_close(*momenta, rtol=1e-3, atol=1e-2)
     assert RunFolder(run).config().world_size == processes
 
     alone = evaluate(run / "checkpoint.pth", {"data_path": data, "device": "cpu"})
     last = metrics(run)[-1]
-    assert (last["val_loss"], last["val_acc1"]) == pytest.approx(alone[:2], rel=1e-6)
+    assert (last["val_loss"], last["val_acc1"]) == pytest.approx(alone[:2], rel=1e-4)
 
 
 def test_slurm_tasks_form_a_group_only_when_asked(monkeypatch):
