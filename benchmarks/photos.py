@@ -33,8 +33,7 @@ def _draw(folder: Path, count: int = 32) -> list[Path]:
     files = [folder / f"{number}.jpg" for number in range(count)]
     for file in files:
         colours = Image.fromarray(random.integers(30, 226, (9, 12, 3), dtype=np.uint8))
-        pixels = colours.resize((500, 375), Image.Resampling.BILINEAR) + random.normal(
-            0, 9, (375, 500, 1)
-        )
+        smooth = np.asarray(colours.resize((500, 375), Image.Resampling.BILINEAR))
+        pixels = smooth + random.normal(0, 9, (375, 500, 1))
         Image.fromarray(pixels.clip(0, 255).astype(np.uint8)).save(file, quality=95, subsampling=0)
     return files

@@ -102,12 +102,14 @@ def measure(
     model: str, precision: str, implementation: str, data: Path, arguments: argparse.Namespace
 ) -> Run:
     began = time.perf_counter()
-    config = TrainConfig(
-        **read_config(model) | {"amp": precision == "amp", "batch_size": arguments.batch_size},
-        data_path=data,
-        train_crop_size=arguments.crop,
-        compile=arguments.compile,
-    )
+    settings = {
+        "amp": precision == "amp",
+        "batch_size": arguments.batch_size,
+        "compile": arguments.compile,
+        "data_path": data,
+        "train_crop_size": arguments.crop,
+    }
+    config = TrainConfig.of(read_config(model) | settings)
     device = find_device(arguments.device)
     with computing_on(device, deterministic=False):
         steps = getattr(training_steps, implementation)(config, device)
