@@ -25,6 +25,11 @@ from padchannel.runs.writer import writing
 EPOCHS = 100
 STEPS = 40_037
 REPEATS = 3
+# So that a line of metrics has its real length.
+OTHER_METRICS = {
+    **dict.fromkeys(["lr", "train_loss", "train_acc1", "val_loss", "val_acc5"], 1 / 3),
+    **dict.fromkeys(["train_seconds", "val_seconds", "images_per_second", "finished_at"], 1234.567),
+}
 
 
 def made_up_curve(seed: int) -> list[float]:
@@ -43,7 +48,7 @@ def write_study(root: Path, seeds: int) -> None:
             run.describe(config, RunRecord(dataset=dataset))
         with (run.path / METRICS).open("w") as metrics:
             for epoch, top1 in enumerate(made_up_curve(number)):
-                print(json.dumps({"epoch": epoch, "val_acc1": top1}), file=metrics)
+                print(json.dumps({"epoch": epoch, "val_acc1": top1} | OTHER_METRICS), file=metrics)
 
 
 def write_log(path: Path) -> None:

@@ -2,7 +2,7 @@
 
     python -m benchmarks.commands [--photos FOLDER] [--device cpu] [PART ...]
 
-The parts are instant, start, evaluate and options. Each figure is the median of --repeats.
+The parts are instant, start, evaluate and options. The first three give medians of --repeats.
 """
 
 import argparse
@@ -90,13 +90,13 @@ def evaluate(bench: Bench) -> None:
 
 
 def options(bench: Bench) -> None:
-    def epoch_seconds(option: str) -> float:
-        flags = ["--epochs", 2, "--train-crop-size", 96, *option.split()]
-        seconds(*bench.train("resnet18", bench.dataset(192, 1), *flags, fresh=True))
-        return RunFolder(bench.scratch / "run").metrics()[-1]["train_seconds"]
-
+    """The quickest of four epochs, since other work on the machine only ever adds time."""
     for option in OPTIONS:
-        bench.show(f"192 images at 96 pixels, {option}", epoch_seconds, option)
+        flags = ["--epochs", 4, "--train-crop-size", 96, *option.split()]
+        seconds(*bench.train("resnet18", bench.dataset(128, 1), *flags, fresh=True))
+        history = RunFolder(bench.scratch / "run").metrics()
+        quickest = min(entry["train_seconds"] for entry in history)
+        print(f"{'128 images at 96 pixels, ' + option:64} {quickest:7.2f} s", flush=True)
 
 
 def first_step_and_stop(arguments: list[object]) -> tuple[float, float]:

@@ -88,13 +88,9 @@ def _compose(path: Path) -> yaml.Node | None:
     # Text pasted from a web page has no-break spaces, which YAML takes for letters.
     content = content.replace(":\N{NO-BREAK SPACE}".encode(), b": ")
     try:
-        depth = 0
-        # Composing recurses, so nesting is checked first, on the flat stream of events.
-        for event in yaml.parse(content, yaml.CSafeLoader):
-            depth += isinstance(event, yaml.CollectionStartEvent)
-            depth -= isinstance(event, yaml.CollectionEndEvent)
-            if depth > 8:
-                raise InputError(f"{path} is nested too deeply. Settings are a flat list of keys.")
+        # Composing recurses in C, and a long file could nest deeply enough to overflow the stack.
+        if len(content) > 2000:
+            _check_depth(content, path)
         return yaml.compose(content, yaml.CSafeLoader)
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
@@ -104,6 +100,15 @@ def _compose(path: Path) -> yaml.Node | None:
         ) from None
     except yaml.YAMLError:
         raise InputError(f"{path} is not a text file in UTF-8. Save it as UTF-8.") from None
+
+
+def _check_depth(content: bytes, path: Path) -> None:
+    depth = 0
+    for event in yaml.parse(content, yaml.CSafeLoader):
+        depth += isinstance(event, yaml.CollectionStartEvent)
+        depth -= isinstance(event, yaml.CollectionEndEvent)
+        if depth > 8:
+            raise InputError(f"{path} is nested too deeply. Settings are a flat list of keys.")
 
 
 def _value(node: yaml.Node, where: str) -> Any:

@@ -102,6 +102,8 @@ def test_files_as_people_type_them(read, text, encoding):
         ("seeds: [1, 2]", "study"),
         ("lr: {value: 1}", "nesting"),
         ("lr: " + "[" * 100_000, "nest"),
+        ("lr: " + "[" * 990 + "]" * 990, "nest"),
+        ("lr: " + "{" * 990 + "}" * 990, "nest"),
         ("lr: &a [*a]", "nesting"),
         ("# padding\n" * 200_000, "too large"),
         ("", "holds no settings"),

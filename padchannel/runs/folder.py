@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from pydantic_core import from_json
+
 from padchannel.config import TrainConfig
 from padchannel.config_files import read_config
 from padchannel.errors import InputError
@@ -60,16 +62,16 @@ class RunFolder:
     def metrics(self) -> list[Metrics]:
         """One entry for each finished epoch, in order."""
         path = self.path / METRICS
-        lines = path.read_bytes().splitlines() if path.exists() else []
+        lines = path.read_text("utf-8-sig", "replace").splitlines() if path.exists() else []
         history: list[Metrics] = []
         for number, line in enumerate(lines, start=1):
             if not line.strip():
                 continue
             try:
-                entry = json.loads(line)
+                entry = from_json(line)  # several times faster than json, and `status` reads all
                 in_order = not history or entry["epoch"] == history[-1]["epoch"] + 1
                 sound = in_order and entry["epoch"] >= 0 and 0 <= entry["val_acc1"] <= 100
-            except (ValueError, KeyError, TypeError, RecursionError):
+            except (ValueError, KeyError, TypeError):
                 sound = False
             if not sound:
                 raise InputError(
