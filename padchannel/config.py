@@ -17,6 +17,7 @@ from pydantic import (
     model_validator,
 )
 
+from padchannel.data.presets import MAX_SIZE, AutoAugment, Interpolation
 from padchannel.errors import InputError, suggest
 from padchannel.nn.variants import variant_names
 
@@ -25,7 +26,7 @@ EmptyIsUnset = BeforeValidator(lambda value: value or None)
 Location = Annotated[Path, AfterValidator(lambda path: Path(os.path.expanduser(path)).absolute())]  # noqa: PTH111
 Count = Annotated[int, Field(ge=1, le=1_000_000)]
 CountFromZero = Annotated[int, Field(ge=0, le=1_000_000)]
-Pixels = Annotated[int, Field(ge=1, le=8192)]
+Pixels = Annotated[int, Field(ge=1, le=MAX_SIZE)]
 Amount = Annotated[float, Field(ge=0)]
 Share = Annotated[float, Field(ge=0, le=1)]
 
@@ -96,19 +97,14 @@ class Recipe(Settings):
     label_smoothing: Share = setting(0.0, "label smoothing")
     mixup_alpha: Amount = setting(0.0, "Mixup's alpha; 0 is off")
     cutmix_alpha: Amount = setting(0.0, "CutMix's alpha; 0 is off")
-    auto_augment: Annotated[
-        Literal["ra", "ta_wide", "augmix", "imagenet", "cifar10", "svhn"] | None, AnyCase
-    ] = setting(None, "automatic augmentation")
+    auto_augment: Annotated[AutoAugment | None, AnyCase] = setting(None, "automatic augmentation")
     ra_magnitude: Annotated[int, Field(ge=0, le=30)] = setting(9, "magnitude of RandAugment")
     augmix_severity: Annotated[int, Field(ge=1, le=10)] = setting(3, "severity of AugMix")
     random_erase: Share = setting(0.0, "probability of random erasing")
     ra_sampler: bool = setting(False, "repeated augmentation; distributed runs only")
     ra_reps: Annotated[int, Field(ge=1, le=100)] = setting(3, "repeats of --ra-sampler")
 
-    interpolation: Annotated[
-        Literal["nearest", "nearest-exact", "bilinear", "bicubic", "box", "hamming", "lanczos"],
-        AnyCase,
-    ] = setting("bilinear", "resizing filter")
+    interpolation: Annotated[Interpolation, AnyCase] = setting("bilinear", "resizing filter")
     train_crop_size: Pixels = setting(224, "side of a training crop")
     train_crop_scale: tuple[Share, Share] = setting(
         (0.08, 1.0), "least and greatest share of an image's area in a training crop"

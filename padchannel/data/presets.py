@@ -1,11 +1,16 @@
 """How an image becomes a square of pixels. The defaults are torchvision's ImageNet recipe."""
 
 from dataclasses import dataclass
+from typing import Literal, get_args
 
 from padchannel.errors import InputError, suggest
 
-INTERPOLATIONS = ("nearest", "nearest-exact", "bilinear", "bicubic", "box", "hamming", "lanczos")
-AUTO_AUGMENTS = ("ra", "ta_wide", "augmix", "imagenet", "cifar10", "svhn")
+Interpolation = Literal[
+    "nearest", "nearest-exact", "bilinear", "bicubic", "box", "hamming", "lanczos"
+]
+AutoAugment = Literal["ra", "ta_wide", "augmix", "imagenet", "cifar10", "svhn"]
+INTERPOLATIONS: tuple[str, ...] = get_args(Interpolation)
+AUTO_AUGMENTS: tuple[str, ...] = get_args(AutoAugment)
 MAX_SIZE = 8192
 
 # Pillow shears and rotates with these alone.

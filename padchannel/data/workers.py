@@ -22,12 +22,11 @@ from typing import Any, NamedTuple, NoReturn, Self
 import numpy as np
 
 from padchannel.errors import PadChannelError
+from padchannel.signals import blocking
 
 Work = Callable[[Any, np.ndarray], Any]
 
 _LANES_PER_WORKER = 2  # A worker fills one while the other is being emptied.
-# A scheduler or terminal sends these to the whole process group. Only the parent acts on them.
-_STOP_SIGNALS = {signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2}
 
 
 class _Lane(NamedTuple):
@@ -111,11 +110,8 @@ def _call(idle: SimpleQueue[_Lane], job: object, out: np.ndarray | None) -> Any:
 def _fork(work: Work, prepare: Callable[[], object], lanes: tuple[_Lane, ...]) -> int:
     parent = os.getpid()
     # Blocked across the fork, so that the child can never run one of the parent's handlers.
-    mask = signal.pthread_sigmask(signal.SIG_BLOCK, _STOP_SIGNALS)
-    try:
+    with blocking():
         return os.fork() or _serve(parent, work, prepare, lanes)
-    finally:
-        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 
 
 def _serve(

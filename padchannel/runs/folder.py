@@ -112,6 +112,11 @@ def dataset_changes(now: DatasetRecord, earlier: DatasetRecord | None) -> list[s
     return [f"the dataset had {earlier}, and now has {now}"]
 
 
+def latest_checkpoint(path: Path) -> Path:
+    """What --resume names: the file itself, or a run folder's latest."""
+    return path / CHECKPOINT if path.is_dir() else path
+
+
 def epochs_done(history: list[Metrics]) -> int:
     return history[-1]["epoch"] + 1 if history else 0
 

@@ -11,7 +11,7 @@ from multiprocessing.connection import Connection
 from typing import Any
 
 from padchannel.errors import PadChannelError, Stopped, explain
-from padchannel.signals import STOP_SIGNALS, Interrupted, interrupting
+from padchannel.signals import STOP_SIGNALS, Interrupted, blocking, interrupting
 
 # The server imports torch once, never touches the GPU, and forks each child in milliseconds.
 _CONTEXT = multiprocessing.get_context("forkserver")
@@ -56,11 +56,8 @@ class Child:
 def _start_server() -> None:
     """With the stop signals blocked, so that one sent to the whole group passes it by."""
     resource_tracker.ensure_running()  # first, since starting it unblocks them
-    mask = signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
-    try:
+    with blocking():
         forkserver.ensure_running()
-    finally:
-        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 
 
 def _serve(connection: Connection, task: str, arguments: tuple[object, ...]) -> None:

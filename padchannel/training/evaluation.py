@@ -8,7 +8,7 @@ from padchannel.config import TrainConfig
 from padchannel.data.dataset import open_split
 from padchannel.errors import InputError
 from padchannel.nn.models import check_image_size
-from padchannel.runs.folder import CHECKPOINT
+from padchannel.runs.folder import latest_checkpoint
 from padchannel.training.console import Console
 from padchannel.training.devices import computing_on, describe_device, find_device
 from padchannel.training.distributed import find_group, joined
@@ -32,7 +32,7 @@ def evaluate_only(settings: Mapping[str, Any]) -> Scores:
     """train.py's --test-only, which scores --resume or else --weights."""
     config = TrainConfig.of(settings)
     if config.resume is not None:
-        file = config.resume / CHECKPOINT if config.resume.is_dir() else config.resume
+        file = latest_checkpoint(config.resume)
         trained = load_trained(file, *_chosen(config), averaged=config.model_ema)
         return _score(trained, trained.settings | dict(settings))
     if config.weights is None:

@@ -19,6 +19,7 @@ from padchannel.runs.folder import (
     best_epoch,
     dataset_changes,
     epochs_done,
+    latest_checkpoint,
 )
 from padchannel.runs.record import DatasetRecord, LaunchRecord, Progress, RunRecord
 from padchannel.runs.writer import RunWriter
@@ -57,7 +58,7 @@ def resolve(settings: Mapping[str, Any]) -> Request:
     if config.resume is None:
         return Request(config, config.output_dir or _default_folder(config))
 
-    file = config.resume / CHECKPOINT if config.resume.is_dir() else config.resume
+    file = latest_checkpoint(config.resume)
     source = load_checkpoint(file)
     if source.optimizer is None:
         raise InputError(f"{file} holds only weights. Start from them with --weights instead.")
