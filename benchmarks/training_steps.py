@@ -3,6 +3,7 @@
 Each is a generator that takes a batch from JPEG files to updated weights, and yields its size.
 """
 
+import tempfile
 from collections.abc import Iterator
 from itertools import chain, repeat
 
@@ -14,11 +15,13 @@ from torch.utils.data import DataLoader
 from benchmarks.reference_data import train_transform
 from padchannel.config import TrainConfig
 from padchannel.data.cores import usable_cores
-from padchannel.training.timing import training_steps
+from padchannel.training.run import training_steps
 
 
 def padchannel(config: TrainConfig, device: torch.device) -> Iterator[int]:
-    return training_steps(config, device)
+    """A real run, as `train` makes it: tuned, logged and checkpointed."""
+    with tempfile.TemporaryDirectory() as folder:
+        yield from training_steps(config.model_dump() | {"output_dir": folder})
 
 
 def reference(config: TrainConfig, device: torch.device) -> Iterator[int]:
@@ -30,7 +33,7 @@ def reference(config: TrainConfig, device: torch.device) -> Iterator[int]:
 
 
 def tuned(config: TrainConfig, device: torch.device) -> Iterator[int]:
-    """Adds channels-last, torch.compile, fused SGD and persistent workers, and reads nothing."""
+    """Adds channels-last, torch.compile with graphs, fused SGD and persistent workers."""
     for _, labels, _ in _plain_steps(config, device, tuned=True):
         yield len(labels)
 
@@ -44,6 +47,7 @@ def _plain_steps(
         images,
         config.batch_size,
         shuffle=True,
+        drop_last=tuned,  # or the short batch would be compiled within a timed round
         num_workers=config.workers or usable_cores(),
         pin_memory=device.type == "cuda",
         persistent_workers=tuned,
@@ -61,7 +65,8 @@ def _plain_steps(
     )
     scaler = torch.amp.GradScaler(device.type, enabled=config.amp)
     # Compiling for a CPU takes minutes and gains nothing.
-    forward = torch.compile(model) if tuned and device.type == "cuda" else model
+    compiles = tuned and device.type == "cuda"
+    forward = torch.compile(model, mode="reduce-overhead") if compiles else model
 
     for batch, labels in chain.from_iterable(repeat(loader)):
         batch = batch.to(device, non_blocking=tuned).contiguous(memory_format=layout)

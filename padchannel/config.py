@@ -13,6 +13,7 @@ from pydantic import (
     Field,
     TypeAdapter,
     ValidationError,
+    ValidationInfo,
     field_validator,
     model_validator,
 )
@@ -67,7 +68,10 @@ class Recipe(Settings):
     weights: Annotated[str | None, EmptyIsUnset] = setting(
         None, "start from a torchvision weights name, such as IMAGENET1K_V1, or a checkpoint file"
     )
-    amp: bool = setting(False, "mixed precision: fp16 with a gradient scaler")
+    amp: bool = setting(False, "mixed precision")
+    amp_dtype: Annotated[Literal["float16", "bfloat16"], AnyCase] = setting(
+        "float16", "type of the mixed precision, which giving this switches on"
+    )
 
     opt: Annotated[Literal["sgd", "sgd_nesterov", "rmsprop", "adamw"], AnyCase] = setting(
         "sgd", "optimiser"
@@ -119,6 +123,11 @@ class Recipe(Settings):
     world_size: Count = setting(1, "processes that share the run; torchrun sets this")
     sync_bn: bool = setting(False, "synchronised batch norm; distributed runs only")
 
+    @field_validator("amp_dtype")
+    @classmethod
+    def _only_with_amp(cls, typed: str, info: ValidationInfo) -> str:
+        return typed if info.data.get("amp") else "float16"  # so that fp32 is one recipe
+
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         if not 0 < self.train_crop_scale[0] <= self.train_crop_scale[1]:
@@ -149,7 +158,12 @@ class Launch(Settings):
     )
     print_freq: Count = setting(10, "steps between progress reports")
     checkpoint_minutes: Amount = setting(5.0, "time between checkpoints within an epoch")
-    compile: bool = setting(False, "compile the model with torch.compile")
+    channels_last: bool | None = setting(None, "channels-last memory; if unset, tuning chooses")
+    compile: bool | None = setting(None, "compile the step; if unset, tuning chooses")
+    cuda_graph: bool | None = setting(None, "replay the step as a graph; if unset, tuning chooses")
+    tune_minutes: Annotated[float, Field(gt=0, le=1440)] = setting(
+        15.0, "time that tuning allows each form of the step"
+    )
     use_deterministic_algorithms: bool = setting(False, "bit-identical results on a GPU too")
     dist_url: str = setting("env://", "where distributed processes meet")
     backend: Annotated[Literal["pil", "tensor"], AnyCase] = setting("pil", "accepted; no effect")
@@ -204,8 +218,8 @@ def aliases(name: str) -> list[str]:
 
 
 def expand_shorthand(values: Mapping[str, Any], source: object) -> dict[str, Any]:
-    """Turn `pad_channel` into the variant that it stands for."""
-    expanded = dict(values)
+    """Turn `pad_channel` into the variant that it stands for, and let `amp_dtype` imply `amp`."""
+    expanded = {"amp": True, **values} if "amp_dtype" in values else dict(values)
     if "pad_channel" not in expanded:
         return expanded
     typed = expanded.pop("pad_channel")

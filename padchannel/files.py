@@ -1,10 +1,12 @@
 """Writes that a crash, a power cut or a full disk cannot leave half done."""
 
 import os
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, Self
 
 
 @contextmanager
@@ -32,6 +34,36 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
 def replace_text(path: Path, text: str) -> None:
     with replacing(path) as file:
         file.write(text.encode())
+
+
+class WriteQueue:
+    """Writes in order on another thread. Leaving the `with` block waits for all, and raises."""
+
+    def __init__(self) -> None:
+        self._thread = ThreadPoolExecutor(1, "padchannel-writer")
+        self._pending: deque[Future[None]] = deque()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        with self._thread:
+            self.wait()
+
+    def add(self, write: Callable[[], None]) -> None:
+        self._pending.append(self._thread.submit(write))
+
+    def failed(self) -> bool:
+        """Whether `wait` has an error to raise already."""
+        while self._pending and self._pending[0].done():
+            if self._pending[0].exception():
+                return True
+            self._pending.popleft()
+        return False
+
+    def wait(self) -> None:
+        while self._pending:
+            self._pending.popleft().result()
 
 
 def _sync_folder(folder: Path) -> None:

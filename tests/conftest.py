@@ -1,3 +1,4 @@
+import os
 from pathlib import Path
 
 import pytest
@@ -5,7 +6,7 @@ import torch
 import torchvision
 from hypothesis import settings
 
-from tests.helpers import SMALL_IMAGES, TinyNet, cli, make_dataset
+from tests.helpers import SMALL_IMAGES, SMALL_MODELS, cli, make_dataset
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
 settings.load_profile("seeded")
@@ -28,10 +29,20 @@ def shared_data():
 
 @pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.cuda)])
 def device(request):
-    if request.param == "cuda" and not torch.cuda.is_available():
-        pytest.skip("needs a GPU")
-    yield request.param
+    return request.param
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("cuda") and not torch.cuda.is_available():
+        reason = os.environ.get("NO_SIMULATED_GPU", "`make test` provides a simulated one")
+        pytest.skip(f"needs a GPU; {reason}")
+
+
+@pytest.fixture(autouse=True)
+def fresh_torch():
+    yield
     torch.use_deterministic_algorithms(False)
+    torch.backends.cudnn.allow_tf32 = True
 
 
 @pytest.fixture(scope="session")
@@ -43,12 +54,8 @@ def colours(tmp_path_factory):
 @pytest.fixture
 def tiny_model(monkeypatch):
     """Lets `--model tiny` stand for a network that trains in milliseconds, in this process."""
-
-    def tiny(**options):
-        return TinyNet(**options)
-
-    tiny.__module__ = "torchvision.models.tiny"
-    monkeypatch.setitem(torchvision.models._api.BUILTIN_MODELS, "tiny", tiny)
+    for name, build in SMALL_MODELS.items():
+        monkeypatch.setitem(torchvision.models._api.BUILTIN_MODELS, name, build)
 
 
 @pytest.fixture

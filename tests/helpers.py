@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -10,12 +11,14 @@ import numpy as np
 import torch
 from PIL import Image
 from torch import nn
+from torchvision.models import vgg
 
 from padchannel.cli.main import main
+from padchannel.training.step import Learner
 
 ROOT = Path(__file__).parents[1]
 SMALL_IMAGES = ["--train-crop-size", 32, "--val-resize-size", 32, "--val-crop-size", 32]
-TIMINGS = ("train_seconds", "val_seconds", "images_per_second", "finished_at")
+TIMINGS = ("train_seconds", "val_seconds", "images_per_second", "data_wait_share", "finished_at")
 
 
 class TinyNet(nn.Module):
@@ -33,6 +36,44 @@ class TinyNet(nn.Module):
     def forward(self, images):
         features = self.conv2(self.norm(self.conv1(images).tanh())).mean((2, 3))
         return self.fc(self.dropout(features + self.class_token))
+
+
+class NarrowVGG(vgg.VGG):
+    """VGG11-BN's layers, dropout and pooling, at a hundredth of its size."""
+
+    def __init__(self, num_classes=1000):
+        nn.Module.__init__(self)
+        self.features = vgg.make_layers([8, "M", 8, "M", 16, 16, "M"], batch_norm=True)
+        self.avgpool = nn.AdaptiveAvgPool2d((7, 7))
+        head = nn.Linear(16 * 49, 32), nn.ReLU(True), nn.Dropout(), nn.Linear(32, num_classes)
+        self.classifier = nn.Sequential(*head)
+
+
+def _listed(network):
+    def build(**options):
+        return network(**options)
+
+    build.__module__ = "torchvision.models.small"
+    return build
+
+
+SMALL_MODELS = {"tiny": _listed(TinyNet), "narrow_vgg": _listed(NarrowVGG)}
+
+
+def before_step(monkeypatch, position, action):
+    """Do something once, just before the step at (epoch, step)."""
+    original, pending = Learner.step, [action]
+
+    def step(learner, images, labels, *now):
+        if now == position and pending:
+            pending.pop()(learner)
+        return original(learner, images, labels, *now)
+
+    monkeypatch.setattr(Learner, "step", step)
+
+
+def stop_at(monkeypatch, position):
+    before_step(monkeypatch, position, lambda _: signal.raise_signal(signal.SIGTERM))
 
 
 def make_dataset(root, classes=("blue", "green", "red"), train=10, val=5):

@@ -143,6 +143,20 @@ def test_recorded_settings_read_back_unchanged(tmp_path_factory, lr, seed, amp, 
     assert TrainConfig.of(read_config(file)).model_dump() == config.model_dump()
 
 
+@pytest.mark.parametrize(
+    ("flags", "recipe"),
+    [
+        ("--amp-dtype BFloat16", (True, "bfloat16")),
+        ("--amp", (True, "float16")),
+        ("--amp-dtype bfloat16 --no-amp", (False, "float16")),
+    ],
+)
+def test_a_type_switches_mixed_precision_on(train, tmp_path, flags, recipe):
+    assert train("--config", "resnet18", "--output-dir", "run", *flags.split()) == 0
+    saved = read_config(tmp_path / "run/config.yaml")
+    assert (saved["amp"], saved["amp_dtype"]) == recipe
+
+
 def test_bad_flags_exit_with_2_and_no_traceback(capsys):
     assert cli("train", "--lr", "fast") == 2
     assert capsys.readouterr().err.startswith("error: Invalid setting: lr is 'fast'")

@@ -23,7 +23,7 @@ def add_settings(
             text = field.description or ""
             if choices := _choices(field.annotation):
                 text += f": {', '.join(choices)}"
-            if field.annotation is bool:
+            if field.annotation in (bool, bool | None):
                 options["action"] = argparse.BooleanOptionalAction
             else:
                 options["metavar"] = name.rpartition("_")[2].upper()

@@ -6,11 +6,14 @@ time, or in several copies at once. With --device cuda, the default, every GPU t
 
 import argparse
 import shutil
+import textwrap
 from collections.abc import Sequence
+from itertools import chain
 
 from padchannel.cli.flags import add_settings, typed_settings
 from padchannel.config import TrainConfig
 from padchannel.errors import InputError, PadChannelError
+from padchannel.runs.record import DatasetRecord
 from padchannel.study.plan import AXES, PER_RUN_ONLY, Plan, check_folders, create_folders, read_plan
 from padchannel.units import duration, speed
 
@@ -37,7 +40,12 @@ def add_study_flags(parser: argparse.ArgumentParser, help: dict[str, str] | None
         "--devices", nargs="+", metavar="DEVICE", help="train a run on each of these at once"
     )
     parser.add_argument(
-        "--dry-run", action="store_true", help="list the runs, with the disk and time they need"
+        "--dry-run", action="store_true", help="give the disk and the days that each model needs"
+    )
+    parser.add_argument(
+        "--tune",
+        action="store_true",
+        help="with --dry-run, first tune each step at both precisions",
     )
     left_out = {*AXES.values(), *PER_RUN_ONLY, "class_order"}
     help = {"output_dir": "the study's folder; if unset, runs/STUDY"} | (help or {})
@@ -45,23 +53,26 @@ def add_study_flags(parser: argparse.ArgumentParser, help: dict[str, str] | None
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from padchannel.study.child import Child
+    from padchannel.child import Child
     from padchannel.study.launch import launch
 
     only = {axis: getattr(arguments, axis) for axis in AXES}
     plan = read_plan(arguments.study, typed_settings(arguments), only)
     runs = plan.runs
-    runs[0].config.required_data_path()
+    if runs[0].config.data_path or not arguments.dry_run:
+        runs[0].config.required_data_path()
     if arguments.run is not None:
         if not 0 <= arguments.run < len(runs):
             raise InputError(f"--run is {arguments.run}. The runs are 0 to {len(runs) - 1}.")
         runs = [runs[arguments.run]]
 
     wanted = arguments.devices or [runs[0].config.device]
-    devices, dataset = Child("survey", [run.config for run in runs], wanted).result()
+    devices, dataset = Child(
+        "padchannel.study.tasks:survey", [run.config for run in runs], wanted
+    ).result()
     check_folders(plan, dataset)
     if arguments.dry_run:
-        _print_forecast(Plan(plan.root, runs), devices)
+        _print_forecast(Plan(plan.root, runs), devices, dataset, arguments.tune)
         return
     create_folders(plan)
     failures = launch(runs, devices[: len(runs)])
@@ -82,23 +93,56 @@ def run(arguments: argparse.Namespace) -> None:
         raise PadChannelError(f"{len(failures)} of {len(runs)} runs failed:{reasons}")
 
 
-def _print_forecast(plan: Plan, devices: Sequence[str]) -> None:
-    from padchannel.study.forecast import forecast, total_bytes, total_seconds
+def _print_forecast(
+    plan: Plan, devices: Sequence[str], dataset: DatasetRecord | None, tune: bool
+) -> None:
+    from padchannel.study.forecast import IMAGENET, Forecast, Forecaster, epochs_left
 
-    width = max(len(run.name) for run in plan.runs)
-    print(f"\n{'Run':{width}}  Epochs left    img/s      Time      Disk")
-    forecasts = []
-    for run in forecast(plan.runs, devices):
-        forecasts.append(run)
-        if run.images_per_second is None:
-            print(f"{run.name:{width}}  {'finished':>11}")
-            continue
-        print(
-            f"{run.name:{width}}  {run.epochs_left:11}  {speed(run.images_per_second):>7}  "
-            f"{duration(run.seconds):>8}  {run.new_bytes / 1e9:5.2f} GB",
-            flush=True,
-        )
-    seconds, needed = total_seconds(forecasts, len(devices)), total_bytes(forecasts, len(devices))
+    def cells(forecast: Forecast | None, devices: int = 1) -> list[str]:
+        if forecast is None:
+            return ["-", "-"]
+        days = f"{forecast.seconds(devices) / 86400:,.2f}"
+        return [speed(forecast.images_per_second), days + "*" * forecast.tuning_ahead]
+
+    def show(name: object, *figures: object) -> None:
+        print(f"{name:{width}}" + "".join(f"{figure:>13}" for figure in figures), flush=True)
+
+    print(
+        "\nRuns, in the order that --run counts from 0:",
+        textwrap.fill(" ".join(run.name for run in plan.runs), 100, break_on_hyphens=False),
+        sep="\n",
+    )
+    runs = [run for run in plan.runs if not run.finished()]
+    if not runs:
+        print("\nAll are finished.")
+        return
+    forecaster, rows = Forecaster(devices, dataset or IMAGENET, tune), []
+    parts = {
+        run.config.model: [r for r in runs if r.config.model == run.config.model] for run in runs
+    }
+    for name, part in (parts | {"Total": runs}).items():
+        sharing = len(devices) if part is runs else 0
+        both = (cells(forecaster.forecast(part, amp), sharing or 1) for amp in (False, True))
+        disk = f"{forecaster.new_bytes(part, sharing) / 1e9:,.1f}"
+        rows.append([name, len(part), sum(map(epochs_left, part)), *chain(*both), disk])
+    width = max(len(str(row[0])) for row in rows)
+    print()
+    show(
+        "Model",
+        "Runs",
+        "Epochs left",
+        "fp32 img/s",
+        "fp32 days",
+        "--amp img/s",
+        "--amp days",
+        "Disk GB",
+    )
+    for row in rows:
+        show(*row)
+
+    own = forecaster.forecast(runs, runs[0].config.amp)
+    assert own is not None
+    seconds, needed = own.seconds(len(devices)), forecaster.new_bytes(runs, len(devices))
     existing = next(folder for folder in (plan.root, *plan.root.parents) if folder.exists())
     free = shutil.disk_usage(existing).free
     print(f"\nDisk: {needed / 1e9:,.1f} GB more in {plan.root}, with {free / 1e9:,.1f} GB free")
@@ -106,3 +150,9 @@ def _print_forecast(plan: Plan, devices: Sequence[str]) -> None:
         f"Time: about {seconds / 86400:,.1f} days ({duration(seconds)}) on {', '.join(devices)}, "
         "estimated from a few seconds of each model"
     )
+    if dataset is None:
+        print(
+            "That is for ImageNet-1K and a loader that keeps up. --data-path times the loader too."
+        )
+    if any("*" in str(cell) for row in rows for cell in row):
+        print("* Before tuning, which the study does as it goes. Add --tune to do that now.")

@@ -13,7 +13,7 @@ _KEPT_FOR_SECONDS = 30 * 24 * 3600
 def cache_file(kind: str, key: object) -> Path | None:
     """The file for a key, which may not exist yet. None if there is nowhere to keep it."""
     try:
-        folder = _cache_folder() / kind
+        folder = cache_folder() / kind
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     except (OSError, RuntimeError):  # In a container, the user may have no home.
         return None
@@ -28,7 +28,7 @@ def cache_file(kind: str, key: object) -> Path | None:
     return path
 
 
-def _cache_folder() -> Path:
+def cache_folder() -> Path:
     if chosen := os.environ.get("PADCHANNEL_CACHE"):
         return Path(chosen).expanduser().absolute()
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "padchannel"

@@ -85,6 +85,8 @@ class ExtraChannelConv2d(BorderConv2d):
     """
 
     channel_names: ClassVar[tuple[str, ...]]
+    bias_map: bool | None = None
+    """Which of the two forms to compute. Unless it is set, the device decides."""
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
@@ -108,14 +110,19 @@ class ExtraChannelConv2d(BorderConv2d):
         # A CPU is short of arithmetic, which the bias map saves. A GPU is short of bandwidth, and
         # an image is far smaller than the feature map that the bias map would be added to.
         # Compilers and exporters also get the plain form, which they handle at any size.
-        if input.is_cpu and not torch.compiler.is_compiling():
-            return self.by_bias_map(input)
-        return self.by_concatenation(input)
+        bias_map = self.bias_map
+        if bias_map is None:
+            bias_map = input.is_cpu and not torch.compiler.is_compiling()
+        return self.by_bias_map(input) if bias_map else self.by_concatenation(input)
 
     def by_concatenation(self, input: Tensor) -> Tensor:
         planes = self.planes_for(input, self.border).expand(*input.shape[:-3], -1, -1, -1)
         groups = input.chunk(self.groups, dim=-3)
-        joined = torch.cat([part for group in groups for part in (group, planes)], dim=-3)
+        parts = [part for group in groups for part in (group, planes)]
+        if input.is_contiguous():
+            joined = torch.cat(parts, dim=-3)
+        else:  # torch.cat would leave channels-last, since the planes have no layout of their own
+            joined = torch.cat([part.movedim(-3, -1) for part in parts], dim=-1).movedim(-1, -3)
         return self.convolve(joined, self.weight, self.bias)
 
     def by_bias_map(self, input: Tensor) -> Tensor:

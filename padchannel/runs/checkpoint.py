@@ -40,9 +40,13 @@ class Checkpoint:
     format_version: int | None = None
     """None for a file that another program wrote."""
 
+    def __post_init__(self) -> None:
+        if "amp" in self.settings:  # the only type that some files' writers knew
+            self.settings.setdefault("amp_dtype", "float16")
+
 
 def save_checkpoint(checkpoint: Checkpoint, path: Path) -> None:
-    entries = _plain(vars(checkpoint) | {"format_version": FORMAT_VERSION})
+    entries = vars(checkpoint) | {"format_version": FORMAT_VERSION}
     with replacing(path) as file:
         try:
             torch.save(entries, file)
@@ -66,13 +70,15 @@ def load_checkpoint(path: Path) -> Checkpoint:
     raise InputError(f"{path} holds no model weights. Give a checkpoint or a state dict.")
 
 
-def _plain(value: Any) -> Any:
-    """Tensors on the CPU and in the usual layout, so that any program anywhere can load them."""
-    if isinstance(value, dict):
-        plain = copy.copy(value)  # which keeps a state dict's version notes
-        plain.update({key: _plain(item) for key, item in value.items()})
-        return plain
-    return value.contiguous().cpu() if torch.is_tensor(value) else value
+def snapshot(state: Any) -> Any:
+    """A copy that training cannot change, on the CPU and in the layout that any program expects."""
+    if isinstance(state, dict):
+        copied = copy.copy(state)  # which keeps a state dict's version notes
+        copied.update({key: snapshot(item) for key, item in state.items()})
+        return copied
+    if torch.is_tensor(state):
+        return state.to("cpu", memory_format=torch.contiguous_format, copy=True)
+    return copy.deepcopy(state)
 
 
 def _from_reference(entries: dict[str, Any], weights: StateDict, path: Path) -> Checkpoint:

@@ -90,7 +90,7 @@ class RunFolder:
     def finished(self) -> bool:
         return epochs_done(self.metrics()) >= self.config().epochs
 
-    def check_continues(self, config: TrainConfig, dataset: DatasetRecord) -> None:
+    def check_continues(self, config: TrainConfig, dataset: DatasetRecord | None) -> None:
         """Refuse settings or data that would mix another experiment into this folder."""
         if not self.holds_work():
             return
@@ -106,8 +106,8 @@ class OtherRunError(InputError):
     """A folder holds work that the given settings or data do not continue."""
 
 
-def dataset_changes(now: DatasetRecord, earlier: DatasetRecord | None) -> list[str]:
-    if earlier is None or earlier.fingerprint == now.fingerprint:
+def dataset_changes(now: DatasetRecord | None, earlier: DatasetRecord | None) -> list[str]:
+    if now is None or earlier is None or earlier.fingerprint == now.fingerprint:
         return []
     return [f"the dataset had {earlier}, and now has {now}"]
 

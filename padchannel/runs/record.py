@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from pydantic import BaseModel
+from pydantic import BaseModel, ConfigDict
 
 from padchannel.errors import InputError
 
@@ -23,6 +23,25 @@ class DatasetRecord(BaseModel):
         )
 
 
+class Form(BaseModel):
+    """How the step is carried out, which changes its speed and rounding. By default, plainly."""
+
+    model_config = ConfigDict(frozen=True)
+
+    channels_last: bool = False
+    compile: bool = False
+    cuda_graph: bool = False
+    bias_map: bool = False
+    """A first layer adds its extra channels' share to its output, instead of concatenating them."""
+    stock_operators: bool = False
+    """Compilation takes torch's own ReLU, bias and pooling, not our spellings that fuse further."""
+    autotune: bool = False
+    """Inductor times several versions of each kernel that it writes."""
+
+    def __str__(self) -> str:
+        return " + ".join(name.replace("_", "-") for name, on in self if on) or "plain"
+
+
 class LaunchRecord(BaseModel):
     """One start of the training process."""
 
@@ -32,6 +51,7 @@ class LaunchRecord(BaseModel):
     device: str
     commit: str | None
     versions: dict[str, str]
+    form: Form | None = None
 
 
 class RunRecord(BaseModel):

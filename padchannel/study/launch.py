@@ -8,10 +8,10 @@ from collections.abc import Sequence
 from contextlib import suppress
 from multiprocessing.connection import wait
 
+from padchannel.child import Child
 from padchannel.errors import PadChannelError, RunBusyError, Stopped
 from padchannel.runs.writer import writing
 from padchannel.signals import deferring
-from padchannel.study.child import Child
 from padchannel.study.plan import PlannedRun
 from padchannel.training.console import Console
 
@@ -32,7 +32,10 @@ def launch(runs: Sequence[PlannedRun], devices: Sequence[str]) -> dict[str, str]
                 if slot not in active and not stop.signal_number and (run := _take(waiting)):
                     config = run.config.model_copy(update={"device": device})
                     prefix = f"[{run.name}] " if len(devices) > 1 else ""
-                    active[slot] = run, Child("train_run", config, len(devices), prefix)
+                    active[slot] = (
+                        run,
+                        Child("padchannel.study.tasks:train_run", config, len(devices), prefix),
+                    )
             if waiting and not active and not announced:
                 console.say(f"Waiting for {len(waiting)} that other processes are training")
                 announced = True

@@ -79,7 +79,7 @@ def read_plan(
     return Plan(root, runs)
 
 
-def check_folders(plan: Plan, dataset: DatasetRecord) -> None:
+def check_folders(plan: Plan, dataset: DatasetRecord | None) -> None:
     """Refuse a changed recipe or dataset for the whole study, before it mixes the two."""
     for run in plan.runs:
         try:

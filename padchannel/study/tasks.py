@@ -1,23 +1,32 @@
 """What a study does in child processes: everything that needs torch."""
 
+import math
 import os
 from collections.abc import Sequence
+from itertools import chain, repeat
 
 import torch
 
 from padchannel.config import TrainConfig
-from padchannel.data.dataset import open_dataset
+from padchannel.data.dataset import open_dataset, open_split
 from padchannel.nn.models import build_skeleton
 from padchannel.runs.record import DatasetRecord
+from padchannel.study.forecast import Pace
+from padchannel.training.checks import check_image_sizes
 from padchannel.training.devices import describe_device, find_device
+from padchannel.training.distributed import Group
+from padchannel.training.feed import build_loader
 from padchannel.training.provenance import describe_dataset
 from padchannel.training.run import train
-from padchannel.training.timing import Timing, time_run
+from padchannel.training.step import checkpoint_bytes
+from padchannel.training.tuning.choice import choose_form, worth_tuning
+from padchannel.training.tuning.search import Tuner
+from padchannel.training.tuning.trial import images_per_second, time_form
 
 
 def survey(
     configs: Sequence[TrainConfig], devices: Sequence[str]
-) -> tuple[list[str], DatasetRecord]:
+) -> tuple[list[str], DatasetRecord | None]:
     """Check what all runs depend on. `cuda` stands for every GPU, and `any` falls back to `cpu`."""
     if list(devices) == ["any"]:
         devices = ["cuda" if torch.cuda.is_available() else "cpu"]
@@ -27,10 +36,12 @@ def survey(
         devices = [f"cuda:{index}" for index in range(torch.cuda.device_count())]
     for model in {config.model for config in configs}:
         build_skeleton(model)
+    print("Device:", ", ".join(describe_device(find_device(name)) for name in devices), flush=True)
+    if configs[0].data_path is None:  # as a dry run allows
+        return list(devices), None
     print(f"Reading {configs[0].required_data_path()}", flush=True)
     train_index, val_index = open_dataset(configs[0].required_data_path())
-    print(f"Data: {train_index.describe()}, and {len(val_index):,} for validation")
-    print("Device:", ", ".join(describe_device(find_device(name)) for name in devices), flush=True)
+    print(f"Data: {train_index.describe()}, and {len(val_index):,} for validation", flush=True)
     return list(devices), describe_dataset(train_index, val_index)
 
 
@@ -39,9 +50,32 @@ def train_run(config: TrainConfig, neighbours: int, prefix: str) -> None:
     train(config.model_dump(), prefix)
 
 
-def time_briefly(config: TrainConfig, neighbours: int) -> Timing:
+def time_briefly(config: TrainConfig, dataset: DatasetRecord, neighbours: int, tune: bool) -> Pace:
+    """The speed that tuning found, or else a few seconds' timing. The loader may be the limit."""
     _share_cores(neighbours)
-    return time_run(config)
+    device = find_device(config.device)
+    check_image_sizes(config)
+    steps = config.epochs * math.ceil(dataset.train_images / config.batch_size)
+    form = choose_form(config, device, steps if tune else 0, [], print if tune else lambda _: None)
+    tuner = Tuner(config, device)
+    kept = tuner.verdicts.get(form)
+    speed = (kept and kept.speed) or time_form(tuner.config, form)
+    training = min(speed.training, _loading_speed(config) if config.data_path else math.inf)
+    validations = 1 + config.model_ema
+    return Pace(
+        training,
+        dataset.train_images / training + validations * dataset.val_images / speed.validation,
+        checkpoint_bytes(build_skeleton(config.model, dataset.classes, config.variant), config),
+        tuning_ahead=worth_tuning(config, device, steps) and tuner.best() is None,
+    )
+
+
+def _loading_speed(config: TrainConfig) -> float:
+    index, cpu = open_split(config.required_data_path(), "train"), torch.device("cpu")
+    with build_loader(index, "train", config, cpu, Group()) as loader:
+        sizes = (len(labels) for _, labels in chain.from_iterable(repeat(loader)))
+        next(sizes)
+        return images_per_second(sizes, cpu, seconds=1, least=4 * loader.workers)
 
 
 def _share_cores(runs: int) -> None:

@@ -17,6 +17,10 @@ def check_settings(config: TrainConfig, device: torch.device, group: Group) -> N
         )
     if config.sync_bn and group.size > 1 and device.type != "cuda":
         raise InputError("torch synchronises batch norm only on GPUs. Leave out --sync-bn.")
+    check_image_sizes(config)
+
+
+def check_image_sizes(config: TrainConfig) -> None:
     for size in {config.train_crop_size, config.val_crop_size}:
         check_image_size(config.model, config.variant, size)
 

@@ -23,6 +23,7 @@ class Console:
 
     def __init__(self, prefix: str = "", silent: bool = False) -> None:
         self.log_file: Path | None = None
+        self._unlogged: list[str] = []
         self._prefix, self._silent = prefix, silent
         self._bar = Progress(
             TextColumn("{task.description}"),
@@ -51,10 +52,16 @@ class Console:
         self._print(line)
         self.log(line)
 
+    def log_to(self, file: Path) -> None:
+        """What has been said so far goes in with the next line."""
+        self.log_file = file
+
     def log(self, line: str) -> None:
+        self._unlogged.append(f"{datetime.now():%Y-%m-%d %H:%M:%S}  {line}\n")
         if self.log_file is not None:
             with suppress(OSError), self.log_file.open("a", errors="backslashreplace") as file:
-                file.write(f"{datetime.now():%Y-%m-%d %H:%M:%S}  {line}\n")
+                file.writelines(self._unlogged)
+            self._unlogged.clear()
 
     def progress(self, title: str, done: int, total: int, news: str) -> None:
         if self._bar.disable:

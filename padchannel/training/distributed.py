@@ -1,6 +1,7 @@
 """The processes that share a run. Most often there is one, and all of this does nothing."""
 
 import os
+import socket
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -86,6 +87,20 @@ def joined(group: Group, device: torch.device, url: str) -> Iterator[None]:
     except (ValueError, RuntimeError) as error:
         raise InputError(f"The processes cannot meet at --dist-url {url}: {error}") from None
     try:
+        if device.type == "cuda":
+            _require_own_gpus(group, device)
         yield
     finally:
         dist.destroy_process_group()
+
+
+def _require_own_gpus(group: Group, device: torch.device) -> None:
+    gpus: list[Any] = [None] * group.size
+    uuid = torch.cuda.get_device_properties(device).uuid
+    dist.all_gather_object(gpus, f"GPU {uuid} of {socket.gethostname()}")
+    for rank, gpu in enumerate(gpus):
+        if (first := gpus.index(gpu)) != rank:
+            raise InputError(
+                f"Ranks {first} and {rank} would share {gpu}. Start one process for each GPU, "
+                "and give --device cuda without a number."
+            )

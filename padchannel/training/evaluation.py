@@ -12,10 +12,10 @@ from padchannel.runs.folder import latest_checkpoint
 from padchannel.training.console import Console
 from padchannel.training.devices import computing_on, describe_device, find_device
 from padchannel.training.distributed import find_group, joined
-from padchannel.training.feed import build_loader, feed
+from padchannel.training.feed import build_loader
+from padchannel.training.forms import fixed_form, place
 from padchannel.training.labels import label_for_model
-from padchannel.training.step import place
-from padchannel.training.validation import Scores, validate
+from padchannel.training.validation import Predictor, Scores, validate
 from padchannel.training.weights import Trained, load_trained, load_weights, rebuild
 
 _PRESET = ("val_resize_size", "val_crop_size", "interpolation")
@@ -73,8 +73,9 @@ def _score(trained: Trained, settings: Mapping[str, Any]) -> Scores:
             f"({config.interpolation}) and cropped to {config.val_crop_size}"
         )
         console.say(f"Device: {describe_device(device)}")
-        batches = console.tracked(feed(loader, device), "Evaluating", len(loader))
-        scores = validate(place(trained.model, device), batches, device, group)
+        form = fixed_form(device)
+        predictor = Predictor(place(trained.model, device, form), form, config.batch_size)
+        scores = validate(predictor, console.tracked(loader, "Evaluating", len(loader)), group)
         kind = "EMA" if config.model_ema else ""
         console.say(f"Test: {kind} Acc@1 {scores.acc1:.3f} Acc@5 {scores.acc5:.3f}")
     return scores

@@ -1,6 +1,9 @@
-"""From a dataset to normalised batches on the device."""
+"""From a dataset to batches on the device."""
 
+import time
+from collections import deque
 from collections.abc import Iterable, Iterator
+from functools import cache
 
 import torch
 
@@ -10,8 +13,8 @@ from padchannel.data.loader import Batch, ImageLoader
 from padchannel.data.presets import EvalPreset, TrainPreset
 from padchannel.training.distributed import Group
 
-MEAN = (0.485, 0.456, 0.406)
-STD = (0.229, 0.224, 0.225)
+# Work queued on a GPU beyond this gains nothing, and a request to stop would have to wait for it.
+_MAX_SECONDS_AHEAD = 0.5
 
 
 def build_loader(
@@ -44,20 +47,57 @@ def build_loader(
     )
 
 
-def feed(batches: Iterable[Batch], device: torch.device) -> Iterator[Batch]:
-    """Images cross to the device as uint8, a quarter of the bytes, and are normalised there."""
-    mean, std = (torch.tensor(values, device=device).view(3, 1, 1) for values in (MEAN, STD))
-    for images, labels in _copied(batches, device) if device.type == "cuda" else batches:
-        yield images.div(255).sub_(mean).div_(std), labels
+class Feed:
+    """One pass of batches, moved to the device as uint8, which is a quarter of the bytes."""
+
+    def __init__(self, batches: Iterable[Batch], device: torch.device) -> None:
+        self._batches, self._device = batches, device
+        self.waited = 0.0
+        """Seconds in which the device had nothing to do for want of a batch."""
+
+    def __iter__(self) -> Iterator[Batch]:
+        return self._to_gpu() if self._device.type == "cuda" else self._on_cpu()
+
+    def _on_cpu(self) -> Iterator[Batch]:
+        asked = time.monotonic()
+        for batch in self._batches:
+            self.waited += time.monotonic() - asked
+            yield batch
+            asked = time.monotonic()
+
+    def _to_gpu(self) -> Iterator[Batch]:
+        """Python runs ahead of the GPU, so copies overlap steps, and only the GPU can time a wait.
+
+        Two marks surround each batch's arrival. Unless it is late, the GPU passes both at once.
+        """
+        copying, computing = _copy_stream(self._device), torch.cuda.current_stream(self._device)
+        marks: deque[tuple[torch.cuda.Event, torch.cuda.Event]] = deque()
+        asked, step_seconds = _mark(computing), 0.0
+        for batch in self._batches:
+            with torch.cuda.stream(copying):
+                images, labels = (tensor.to(self._device, non_blocking=True) for tensor in batch)
+            computing.wait_stream(copying)
+            images.record_stream(computing)
+            labels.record_stream(computing)
+            marks.append((asked, _mark(computing)))
+            yield images, labels
+
+            asked = _mark(computing)
+            if len(marks) > 2 and len(marks) * step_seconds > _MAX_SECONDS_AHEAD:
+                marks[1][0].synchronize()
+            while len(marks) > 1 and marks[1][0].query():
+                wanted, arrived = marks.popleft()
+                self.waited += wanted.elapsed_time(arrived) / 1000
+                step_seconds = arrived.elapsed_time(marks[0][0]) / 1000
+        asked.synchronize()
+        self.waited += sum(wanted.elapsed_time(arrived) for wanted, arrived in marks) / 1000
 
 
-def _copied(batches: Iterable[Batch], device: torch.device) -> Iterator[Batch]:
-    """Python runs ahead of the GPU, so a copy on its own stream overlaps the previous step."""
-    copying, computing = torch.cuda.Stream(device), torch.cuda.current_stream(device)
-    for batch in batches:
-        with torch.cuda.stream(copying):
-            images, labels = (tensor.to(device, non_blocking=True) for tensor in batch)
-        computing.wait_stream(copying)
-        images.record_stream(computing)
-        labels.record_stream(computing)
-        yield images, labels
+@cache
+def _copy_stream(device: torch.device) -> torch.cuda.Stream:
+    """Only one, since each stream keeps freed memory to itself."""
+    return torch.cuda.Stream(device)
+
+
+def _mark(stream: torch.cuda.Stream) -> torch.cuda.Event:
+    return stream.record_event(torch.cuda.Event(enable_timing=True, blocking=True))

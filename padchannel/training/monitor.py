@@ -10,6 +10,7 @@ from padchannel.training.console import Console
 from padchannel.units import duration, speed
 
 _SECONDS_BETWEEN_REPORTS = 15
+_TOLERABLE_WAIT = 0.05
 
 
 class Monitor:
@@ -21,6 +22,7 @@ class Monitor:
         self.console = console
         self._config, self._steps, self._report = config, steps, report
         self._validation_seconds = self._reported = 0.0
+        self._advised = False
         self.epoch_begins(0, 0)
 
     def epoch_begins(self, epoch: int, step: int) -> None:
@@ -56,3 +58,10 @@ class Monitor:
         if "ema_val_acc1" in last:
             parts.append(f"EMA top-1 {last['ema_val_acc1']:.3f}")
         self.console.say("  ".join(parts))
+        if last["data_wait_share"] > _TOLERABLE_WAIT and not self._advised:
+            self._advised = True
+            self.console.say(
+                f"Training waited for data in {last['data_wait_share']:.0%} of that epoch. Convert "
+                "the dataset with `padchannel pack`, keep it on a local SSD, or give the job more "
+                "cores and --workers. The run continues across any of these."
+            )

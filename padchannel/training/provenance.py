@@ -13,20 +13,21 @@ from pathlib import Path
 import torch
 
 from padchannel.data.index import Index
-from padchannel.runs.record import DatasetRecord, LaunchRecord
-from padchannel.training.devices import describe_device
+from padchannel.runs.record import DatasetRecord, Form, LaunchRecord
+from padchannel.training.devices import describe_device, driver_version
 
 _LIBRARIES = ("padchannel", "torch", "torchvision", "numpy", "pillow", "simplejpeg")
 
 
-def describe_launch(device: torch.device, position: tuple[int, int]) -> LaunchRecord:
+def describe_launch(device: torch.device, position: tuple[int, int], form: Form) -> LaunchRecord:
     return LaunchRecord(
         time=datetime.now(UTC).isoformat(timespec="seconds"),
         epoch=position[0],
         step=position[1],
         device=describe_device(device),
         commit=_commit(),
-        versions=library_versions(),
+        versions=library_versions(device),
+        form=form,
     )
 
 
@@ -40,13 +41,14 @@ def describe_dataset(train: Index, val: Index) -> DatasetRecord:
     )
 
 
-def library_versions() -> dict[str, str]:
+def library_versions(device: torch.device) -> dict[str, str]:
     versions = {"python": platform.python_version()}
     for name in _LIBRARIES:
         with suppress(metadata.PackageNotFoundError):  # a checkout runs without being installed
             versions[name] = metadata.version(name)
-    if torch.cuda.is_initialized():
+    if device.type == "cuda":
         versions |= {"cuda": str(torch.version.cuda), "cudnn": str(torch.backends.cudnn.version())}
+        versions["driver"] = driver_version()
     return versions
 
 

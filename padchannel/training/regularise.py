@@ -17,6 +17,9 @@ class Regulariser:
             if alpha > 0
         ]
 
+    def __bool__(self) -> bool:
+        return bool(self._eraser.p or self._mixers)
+
     def __call__(
         self, images: torch.Tensor, labels: torch.Tensor
     ) -> tuple[torch.Tensor, torch.Tensor]:

@@ -1,8 +1,9 @@
 """One run from settings to its last epoch. train.py and every run of a study come through here."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Generator, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import torch
@@ -11,10 +12,11 @@ from padchannel.config import TrainConfig
 from padchannel.data.dataset import open_dataset
 from padchannel.data.index import Index
 from padchannel.errors import InputError, Stopped, explain
+from padchannel.files import WriteQueue
 from padchannel.nn.models import build_model
 from padchannel.runs.checkpoint import Checkpoint
 from padchannel.runs.folder import LOG, best_epoch
-from padchannel.runs.record import Progress
+from padchannel.runs.record import Form, Progress
 from padchannel.runs.writer import RunWriter, writing
 from padchannel.signals import deferring
 from padchannel.training.checks import check_last_batch, check_settings
@@ -27,11 +29,18 @@ from padchannel.training.monitor import Monitor
 from padchannel.training.provenance import describe_dataset, describe_launch
 from padchannel.training.resume import Start, find_start, record_start, resolve
 from padchannel.training.step import Learner, checkpoint_bytes
+from padchannel.training.tuning.choice import choose_form
 from padchannel.training.weights import initial_model
 
 
 def train(settings: Mapping[str, Any], prefix: str = "") -> None:
     """Start the run that `settings` describe, or continue it. `prefix` begins each printed line."""
+    for _ in training_steps(settings, prefix):
+        pass
+
+
+def training_steps(settings: Mapping[str, Any], prefix: str = "") -> Generator[int]:
+    """The same, yielding the size of each batch, for a caller that times it."""
     launched = find_group(TrainConfig.of(settings).world_size)
     request = resolve({**settings, "world_size": launched.size} if launched.size > 1 else settings)
     config, group = request.config, find_group(request.config.world_size)
@@ -55,7 +64,7 @@ def train(settings: Mapping[str, Any], prefix: str = "") -> None:
             return find_start(request, describe_dataset(*splits), folder)
 
         if start := group.on_leader(open_folder):
-            _train_from(start, folder, splits, device, group, console)
+            yield from _train_from(start, folder, splits, device, group, console)
         if group.leads:
             best = best_epoch(folder.metrics())
             console.say(
@@ -71,17 +80,24 @@ def _train_from(
     device: torch.device,
     group: Group,
     console: Console,
-) -> None:
+) -> Iterator[int]:
     config, classes = start.config, list(splits[0].classes)
     train_loader = build_loader(splits[0], "train", config, device, group)
     val_loader = build_loader(splits[1], "val", config, device, group)
     check_last_batch(config, train_loader)
-    learner = _learner(start, classes, device, group)
+    model = _model(start, classes)
+    group.on_leader(lambda: folder.check_room(checkpoint_bytes(model, config)))
+
+    steps_left = (config.epochs - start.position[0]) * len(train_loader) - start.position[1]
+    launches = group.on_leader(lambda: folder.record().launches if folder.holds_work() else [])
+    # Each machine checks its own GPU, and the ranks then take one form.
+    chosen = choose_form(config, device, steps_left, launches, console.say)
+    form = group.on_leader(lambda: chosen)
+    learner = _learner(model, start, classes, device, group, form)
 
     def begin() -> None:
-        folder.check_room(checkpoint_bytes(learner.model, config))
-        record_start(start, describe_launch(device, start.position), folder)
-        console.log_file = folder.path / LOG
+        record_start(start, describe_launch(device, start.position, form), folder)
+        console.log_to(folder.path / LOG)
 
     def commit(checkpoint: Checkpoint) -> None:
         settings, dataset = config.recorded(), start.dataset.model_dump()
@@ -89,30 +105,51 @@ def _train_from(
 
     def report(progress: Progress) -> None:
         if group.leads:
-            folder.report(progress)
+            writes.add(partial(folder.report, progress))
 
-    with deferring() as stop, train_loader, val_loader, _noting_the_end(folder, console):
+    with (
+        deferring() as stop,
+        train_loader,
+        val_loader,
+        _noting_the_end(folder, console),
+        WriteQueue() as writes,
+    ):
         group.on_leader(begin)
         console.say(f"Run: {config.model}, {config.variant}, seed {config.seed}, in {folder.path}")
         console.say(f"Training data: {splits[0].describe()}")
         console.say(f"Validation data: {splits[1].describe()}")
         console.say(f"Device: {describe_device(device)}, with {train_loader.workers} workers")
+        console.say(f"Form: {form}")
         monitor = Monitor(config, len(train_loader), console, report)
-        loop = Loop(learner, train_loader, val_loader, monitor, stop, commit, *start.position)
+        loop = Loop(
+            learner, train_loader, val_loader, monitor, stop, commit, writes, *start.position
+        )
         if start.checkpoint is not None:
             loop.sums, loop.history = dict(start.checkpoint.tally), list(start.checkpoint.history)
             console.say(f"Resuming at epoch {loop.epoch}, step {loop.step}, from {start.origin}")
         if start.first_epoch:
             console.say(f"This run's history is partial: it begins at epoch {start.first_epoch}")
-        loop.run()
+        yield from loop.steps()
 
 
-def _learner(start: Start, classes: Sequence[str], device: torch.device, group: Group) -> Learner:
-    config = start.config
+def _model(start: Start, classes: Sequence[str]) -> torch.nn.Module:
     if start.checkpoint is None:
-        return Learner(initial_model(config, classes), len(classes), config, device, group)
-    model = build_model(config.model, len(classes), config.variant)
-    learner = Learner(model, len(classes), config, device, group)
+        return initial_model(start.config, classes)
+    return build_model(start.config.model, len(classes), start.config.variant)
+
+
+def _learner(
+    model: torch.nn.Module,
+    start: Start,
+    classes: Sequence[str],
+    device: torch.device,
+    group: Group,
+    form: Form,
+) -> Learner:
+    config = start.config
+    learner = Learner(model, len(classes), config, device, group, form)
+    if start.checkpoint is None:
+        return learner
     try:
         learner.restore(start.checkpoint)
     except (RuntimeError, ValueError, KeyError) as error:

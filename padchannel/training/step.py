@@ -1,19 +1,41 @@
-"""One training step, and the state that it changes."""
+"""One training step, from a uint8 batch to new weights and sums, and the state that it changes."""
 
 import hashlib
+from functools import partial
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 from torch.nn.parallel import DistributedDataParallel
 
 from padchannel.config import TrainConfig
-from padchannel.runs.checkpoint import Checkpoint
+from padchannel.runs.checkpoint import Checkpoint, snapshot
+from padchannel.runs.record import Form
 from padchannel.training.averaging import MovingAverage
 from padchannel.training.distributed import Group
+from padchannel.training.forms import Classifier, StepGraph, compiled, place
 from padchannel.training.optimizer import build_optimizer, restore_optimizer
 from padchannel.training.regularise import Regulariser
 from padchannel.training.schedule import learning_rate
+from padchannel.training.tally import Tally
+
+
+class Objective(nn.Module):
+    """A batch's mean loss, and what it adds to the epoch's sums. This much is compiled."""
+
+    def __init__(self, classifier: Classifier, config: TrainConfig) -> None:
+        super().__init__()
+        self.classifier, self.smoothing = classifier, config.label_smoothing
+        self.amp, self.dtype = config.amp, getattr(torch, config.amp_dtype)
+
+    def forward(self, images: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
+        with torch.autocast(images.device.type, self.dtype, enabled=self.amp):
+            logits = self.classifier(images)
+            loss = cross_entropy(logits, targets, label_smoothing=self.smoothing)
+        labels = targets.argmax(1) if targets.ndim == 2 else targets  # a mix's larger part
+        correct = (logits.argmax(1) == labels).sum(dtype=loss.dtype)
+        count = len(labels)
+        return loss, torch.stack([loss.detach() * count, correct, loss.new_full((), count)])
 
 
 class Learner:
@@ -26,49 +48,60 @@ class Learner:
         config: TrainConfig,
         device: torch.device,
         group: Group,
+        form: Form,
     ) -> None:
-        self.config, self.device, self.group = config, device, group
+        self.config, self.device, self.group, self.form = config, device, group, form
         if config.sync_bn and group.size > 1:
             model = nn.SyncBatchNorm.convert_sync_batchnorm(model)
-        self.model = place(model, device)
+        self.model = place(model, device, form)
         self.optimizer = build_optimizer(self.model, config)
-        self.scaler = torch.amp.GradScaler(device.type, enabled=config.amp)
+        scaled = config.amp and config.amp_dtype == "float16"
+        self.scaler = torch.amp.GradScaler(device.type, enabled=scaled)
         self.average = MovingAverage(self.model, config) if config.model_ema else None
+        self.tally = Tally(device)
         self._regularise = Regulariser(config, classes)
 
         # The wrappers stay out of `model`, whose state dict must keep torchvision's keys.
-        forward = DistributedDataParallel(self.model) if group.size > 1 else self.model
-        self._forward = torch.compile(forward, dynamic=False) if config.compile else forward
+        self._classifier = Classifier(self.model, form)
+        objective = Objective(self._classifier, config)
+        self._objective = DistributedDataParallel(objective) if group.size > 1 else objective
+        self._compiled = compiled(self._objective, form)
+        self.graph = StepGraph(self.optimizer)
 
     def begin_epoch(self, epoch: int) -> None:
         self.model.train()
+        self.graph.release()  # it holds the old rate
         for parameters in self.optimizer.param_groups:
             parameters["lr"] = learning_rate(self.config, epoch)
 
-    def step(
-        self, images: torch.Tensor, labels: torch.Tensor, epoch: int, step: int
-    ) -> tuple[torch.Tensor, torch.Tensor]:
-        """Learn from a batch. Returns its mean loss and its number correct, still on the device."""
+    def step(self, images: Tensor, labels: Tensor, epoch: int, step: int) -> None:
+        """Learn from a batch. What Python decides anew for each one stays outside the graph."""
         config = self.config
         seed_generators(self.device, config.seed, epoch, step, self.group.rank)
-        images, targets = self._regularise(images, labels)
-        with torch.autocast(self.device.type, torch.float16, enabled=config.amp):
-            logits = self._forward(images)
-            loss = cross_entropy(logits, targets, label_smoothing=config.label_smoothing)
+        if self._regularise:
+            images, labels = self._regularise(self._classifier.normalise(images), labels)
 
-        self.scaler.scale(loss).backward()
-        if config.clip_grad_norm is not None:
-            self.scaler.unscale_(self.optimizer)
-            nn.utils.clip_grad_norm_(self.model.parameters(), config.clip_grad_norm)
-        self.scaler.step(self.optimizer)
-        self.scaler.update()
-        self.optimizer.zero_grad()
+        if len(labels) < config.batch_size:  # once an epoch, so not worth compiling
+            self.graph.release()
+            self._update(images, labels, self._objective)
+        elif self.form.cuda_graph:
+            self.graph.run(partial(self._update, objective=self._compiled), images, labels)
+        else:
+            self._update(images, labels, self._compiled)
 
         if self.average is not None and step % config.model_ema_steps == 0:
             self.average.update(self.model, warming_up=epoch < config.lr_warmup_epochs)
-        if targets.ndim == 2:  # a mixed image counts as its larger part
-            labels = targets.argmax(1)
-        return loss.detach(), (logits.argmax(1) == labels).sum()
+
+    def _update(self, images: Tensor, targets: Tensor, objective: nn.Module) -> None:
+        loss, sums = objective(images, targets)
+        self.scaler.scale(loss).backward()
+        if self.config.clip_grad_norm is not None:
+            self.scaler.unscale_(self.optimizer)
+            nn.utils.clip_grad_norm_(self.model.parameters(), self.config.clip_grad_norm)
+        self.scaler.step(self.optimizer)
+        self.scaler.update()
+        self.optimizer.zero_grad()
+        self.tally.sums += sums.detach()
 
     def is_finite(self) -> bool:
         checks = [tensor.isfinite().all() for tensor in self.model.state_dict().values()]
@@ -76,13 +109,14 @@ class Learner:
 
     def save(self) -> Checkpoint:
         return Checkpoint(
-            model=self.model.state_dict(),
-            optimizer=self.optimizer.state_dict(),
+            model=snapshot(self.model.state_dict()),
+            optimizer=snapshot(self.optimizer.state_dict()),
             scaler=self.scaler.state_dict() or None,
-            model_ema=None if self.average is None else self.average.state_dict(),
+            model_ema=None if self.average is None else snapshot(self.average.state_dict()),
         )
 
     def restore(self, checkpoint: Checkpoint) -> None:
+        self.graph.release(cool=True)  # the optimiser and the scaler get new tensors
         self.model.load_state_dict(checkpoint.model)
         restore_optimizer(self.optimizer, checkpoint.optimizer or {})
         if checkpoint.scaler:
@@ -103,18 +137,3 @@ def seed_generators(device: torch.device, *position: int | None) -> None:
     torch.default_generator.manual_seed(seed)
     if device.type == "cuda":
         torch.cuda.default_generators[device.index].manual_seed(seed)
-
-
-def place(model: nn.Module, device: torch.device) -> nn.Module:
-    """Move a model to the device, in the form that runs fastest there."""
-    pool = getattr(model, "avgpool", None)
-    if type(pool) is nn.AdaptiveAvgPool2d:
-        model.avgpool = _PoolIfNeeded(pool.output_size)
-    return model.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-
-
-class _PoolIfNeeded(nn.AdaptiveAvgPool2d):
-    """At 224 pixels VGG's pooling is an identity, and its CUDA gradient is not deterministic."""
-
-    def forward(self, input: torch.Tensor) -> torch.Tensor:
-        return input if input.shape[-2:] == self.output_size else super().forward(input)

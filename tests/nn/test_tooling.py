@@ -2,9 +2,7 @@
 
 import copy
 
-import onnxruntime
 import pytest
-import timm.layers
 import torch
 import torch.distributed
 from torch import nn
@@ -14,11 +12,13 @@ from torch.testing import assert_close
 from padchannel import convert
 from padchannel.nn.variants import variant_names
 
+timm_layers = pytest.importorskip("timm.layers")
+
 VARIANTS = variant_names()[1:]
 STEMS = {
     "plain": lambda: nn.Conv2d(3, 4, 3, stride=2, padding=1),
-    "same": lambda: timm.layers.Conv2dSame(3, 4, 3, stride=2),
-    "standardised": lambda: timm.layers.StdConv2d(3, 4, 3, stride=2),
+    "same": lambda: timm_layers.Conv2dSame(3, 4, 3, stride=2),
+    "standardised": lambda: timm_layers.StdConv2d(3, 4, 3, stride=2),
     "beforehand": lambda: nn.Sequential(nn.ZeroPad2d((0, 1, 0, 1)), nn.Conv2d(3, 4, 3, stride=2)),
 }
 CASES = [(variant, "plain") for variant in VARIANTS]
@@ -68,7 +68,7 @@ def test_export_and_onnx_at_another_size(variant, stem):
     assert_close(program.module()(other), model(other))
 
     exported = torch.onnx.export(program, verbose=False).model_proto.SerializeToString()
-    session = onnxruntime.InferenceSession(exported)
+    session = pytest.importorskip("onnxruntime").InferenceSession(exported)
     (output,) = session.run(None, {session.get_inputs()[0].name: other.numpy()})
     assert_close(torch.from_numpy(output), model(other), atol=1e-4, rtol=1e-4)
 

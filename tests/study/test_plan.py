@@ -3,7 +3,7 @@ import pytest
 from padchannel.config import TrainConfig
 from padchannel.config_files import SHIPPED, read_config
 from padchannel.errors import InputError
-from padchannel.study.forecast import Forecast, total_bytes, total_seconds
+from padchannel.study.forecast import IMAGENET, Forecast, Forecaster, Pace
 from padchannel.study.plan import read_plan
 
 AXES = "models: [resnet18]\nvariants: [baseline]\n"
@@ -67,6 +67,13 @@ def test_bad_studies_are_refused(plan, text, only, message):
 
 
 def test_forecast_totals():
-    runs = [Forecast("", 1, seconds=s, checkpoint_bytes=s, new_bytes=2 * s) for s in (6, 2, 3, 4)]
-    assert (total_seconds(runs, 1), total_seconds(runs, 2)) == (15, 9)
-    assert total_bytes(runs, 2) == 30 + 12
+    forecast = Forecast([6, 1, 3, 4], [Pace(1, seconds, 0, False) for seconds in (1, 2, 1, 1)])
+    assert (forecast.seconds(1), forecast.seconds(2)) == (15, 9)
+
+
+def test_forecast_of_disk(monkeypatch, tmp_path):
+    monkeypatch.setattr(Forecaster, "_time", lambda *_: Pace(1, 1, 10, False))
+    runs = read_plan("paper", {"output_dir": tmp_path}, {"seeds": ["0"]}).runs
+    runs[0].folder.path.mkdir(parents=True)
+    (runs[0].folder.path / "best.pth").touch()
+    assert Forecaster(["cpu"], IMAGENET, tune=False).new_bytes(runs, devices=2) == 150 + 20

@@ -119,6 +119,8 @@ def test_a_dry_run_forecasts_and_writes_nothing(study, tmp_path):
     assert [name in output for name in NAMES] == [True, False, True, False]
     assert float(re.search(r"about ([\d.]+) days", output)[1]) > 0
     assert "GB more" in output
+    [row] = [line.split() for line in output.splitlines() if line.startswith(f"{MODEL} ")]
+    assert row[1:3] == ["2", "2000000"] and float(row[4]) > 0 and float(row[6]) > 0
     assert not (tmp_path / "out").exists()
 
 
@@ -135,7 +137,7 @@ assert not calls
 
 
 def test_the_demo_learns(tmp_path, device):
-    only = ["--seeds", 0, "--variants", "pad-channel"] if device == "cpu" else ["--seeds", 0]
+    only = ["--seeds", 0, "--variants", "pad-channel"]
     flags = ["--output-dir", tmp_path, "--device", device, *only]
     assert f"Device: {device}" in finish(spawn("-m", "padchannel", "demo", *flags))
     assert min(metrics(run.path)[-1]["val_acc1"] for run in find_runs(tmp_path)) > 65

@@ -63,7 +63,7 @@ def plain_loop(c):
     model = TinyNet(3).to(device)
     optimizer = plain_optimizer(model, c)
     scheduler = plain_scheduler(optimizer, c)
-    scaler = torch.amp.GradScaler(device.type, enabled=c.amp)
+    scaler = torch.amp.GradScaler(device.type, enabled=c.amp and c.amp_dtype == "float16")
     criterion = nn.CrossEntropyLoss(label_smoothing=c.label_smoothing)
     rate = min(1, (1 - c.model_ema_decay) * c.batch_size * c.model_ema_steps / c.epochs)
     ema = swa_utils.AveragedModel(
@@ -85,7 +85,7 @@ def plain_loop(c):
             images = torch.stack([erase(NORMALISE(image.contiguous() / 255)) for image in images])
             if mixers:
                 images, labels = mixers[torch.randint(len(mixers), ())](images, labels)
-            with torch.autocast(device.type, torch.float16, enabled=c.amp):
+            with torch.autocast(device.type, getattr(torch, c.amp_dtype), enabled=c.amp):
                 loss = criterion(model(images.to(device)), labels.to(device))
             optimizer.zero_grad()
             scaler.scale(loss).backward()
@@ -135,6 +135,7 @@ def assert_close(ours, theirs, tolerance=2e-5):
         "--mixup-alpha 0.5 --cutmix-alpha 1 --random-erase 0.6 --label-smoothing 0.1",
         "--model-ema --model-ema-steps 2 --model-ema-decay 0.95 --lr-warmup-epochs 1",
         "--amp --wd 0.01",
+        "--amp-dtype bfloat16",
         "--amp --clip-grad-norm 0.05",
     ],
 )

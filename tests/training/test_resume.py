@@ -1,10 +1,12 @@
 """However a run is interrupted, it ends as an undisturbed one does."""
 
+import errno
 import itertools
 import os
 import resource
 import shlex
 import signal
+import threading
 from pathlib import Path
 
 import pytest
@@ -13,10 +15,10 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 from padchannel.runs.folder import RunFolder
 from padchannel.training import loop
-from padchannel.training.step import Learner
 from tests.helpers import (
     SMALL_IMAGES,
     assert_same_run,
+    before_step,
     cli,
     finish,
     load,
@@ -24,6 +26,7 @@ from tests.helpers import (
     metrics,
     read_until,
     spawn,
+    stop_at,
 )
 
 EVERYTHING = shlex.split(
@@ -34,22 +37,6 @@ EVERYTHING = shlex.split(
 
 class Killed(BaseException):
     pass
-
-
-def before_step(monkeypatch, position, action):
-    """Do something once, just before the step at (epoch, step)."""
-    original, pending = Learner.step, [action]
-
-    def step(learner, images, labels, *now):
-        if now == position and pending:
-            pending.pop()(learner)
-        return original(learner, images, labels, *now)
-
-    monkeypatch.setattr(Learner, "step", step)
-
-
-def stop_at(monkeypatch, position):
-    before_step(monkeypatch, position, lambda _: signal.raise_signal(signal.SIGTERM))
 
 
 @pytest.mark.parametrize("position", [(0, 0), (1, 1), (1, 3), (2, 3)])
@@ -65,12 +52,14 @@ def test_a_signal_saves_the_step_it_came_in(train, tmp_path, monkeypatch, positi
 
 
 @pytest.mark.cuda
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
-@pytest.mark.parametrize("model", ["resnet18", "vgg11_bn"])
+@pytest.mark.parametrize("model", ["resnet18", "narrow_vgg"])
 @pytest.mark.parametrize("precision", ["--no-amp", "--amp"])
-def test_resume_is_bit_identical_on_a_gpu(colours, tmp_path, monkeypatch, model, precision):
-    command = ["train", "--config", model, "--data-path", colours, "--pad-channel", precision]
-    command += ["--seed", 0, "--epochs", 1, "-b", 8, "--use-deterministic-algorithms"]
+def test_resume_is_bit_identical_on_a_gpu(
+    colours, tiny_model, tmp_path, monkeypatch, model, precision
+):
+    command = ["train", "--model", model, "--data-path", colours, "--pad-channel", precision]
+    command += ["--seed", 0, "--epochs", 1, "-b", 8, "--use-deterministic-algorithms", "-j", 0]
+    command += ["--lr", 0.001, "--train-crop-size", 56, "--val-crop-size", 56]
     assert cli(*command, "--output-dir", tmp_path / "whole") == 0
     stop_at(monkeypatch, (0, 1))
     assert cli(*command, "--output-dir", tmp_path / "run") == 143
@@ -180,6 +169,39 @@ def test_divergence_keeps_the_last_good_checkpoint(
     assert saved["position"] == position
     assert all(tensor.isfinite().all() for tensor in saved["model"].values())
     assert "diverged" in RunFolder(tmp_path / "run").progress().error
+
+
+def test_training_goes_on_while_a_checkpoint_is_written(train, tmp_path, monkeypatch):
+    """The first epoch's write is held back until the second epoch has changed the weights."""
+    train(*EVERYTHING, "--output-dir", "whole")
+    stepped, save, written = threading.Event(), torch.save, []
+
+    def slow_save(entries, file):
+        assert stepped.wait(30)
+        written.append(entries["model"]["fc.weight"].clone())
+        save(entries, file)
+
+    at_epoch_end = []
+    before_step(monkeypatch, (1, 0), lambda it: at_epoch_end.append(it.model.fc.weight.clone()))
+    before_step(monkeypatch, (1, 2), lambda _: stepped.set())
+    monkeypatch.setattr(torch, "save", slow_save)
+    assert train(*EVERYTHING, "--output-dir", "run") == 0
+    assert torch.equal(written[0], at_epoch_end[0])
+    assert_same_run(tmp_path / "run", tmp_path / "whole")
+
+
+@pytest.mark.parametrize("failing", range(5))
+def test_no_writes_error_is_lost(train, monkeypatch, capsys, failing):
+    save, calls = torch.save, itertools.count()
+
+    def save_or_fail(*arguments):
+        if next(calls) == failing:
+            raise OSError(errno.EIO, "Input/output error")
+        save(*arguments)
+
+    monkeypatch.setattr(torch, "save", save_or_fail)
+    assert train("--epochs", 1, "--checkpoint-minutes", 0) == 1
+    assert "checkpoint.pth: Input/output error" in capsys.readouterr().err
 
 
 def test_resume_takes_its_settings_from_the_checkpoint(train, tmp_path, monkeypatch):

@@ -172,3 +172,15 @@ def test_too_little_disk_is_found_before_the_first_step(train, monkeypatch, caps
     assert train() == 1
     printed = capsys.readouterr()
     assert "No space left" in printed.err and "Epoch" not in printed.out
+
+
+def test_an_old_driver_gets_torchs_reason_and_the_build_to_install(monkeypatch, capsys):
+    def init():
+        raise RuntimeError("The NVIDIA driver on your system is too old (found version 12020).")
+
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    monkeypatch.setattr(torch.cuda, "init", init)
+    assert cli("tune") == 2
+    message = capsys.readouterr().err
+    assert "found version 12020" in message and "cu126" in message
+    assert "--device cpu" not in message

@@ -1,28 +1,29 @@
+import time
+
 import pytest
 import torch
 
-from padchannel import ImageLoader
 from padchannel.config import TrainConfig
-from padchannel.data.presets import TrainPreset
-from padchannel.nn.models import build_model
+from padchannel.data.batches import Filler
+from padchannel.runs.folder import RunFolder
+from padchannel.runs.record import Form
 from padchannel.training.devices import find_device
 from padchannel.training.distributed import Group
-from padchannel.training.feed import feed
-from padchannel.training.step import Learner, place
-from padchannel.training.tally import Tally
+from padchannel.training.forms import place
+from padchannel.training.step import Learner
+from padchannel.training.validation import Predictor
 from tests.helpers import TinyNet, cli, load, make_dataset, metrics
-
-needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 
 
 def tiny_learner(device, rank=0, **settings):
     torch.manual_seed(0)
-    return Learner(TinyNet(3), 3, TrainConfig(**settings), find_device(device), Group(rank))
+    config = TrainConfig(batch_size=6, **settings)
+    return Learner(TinyNet(3), 3, config, find_device(device), Group(rank), Form())
 
 
 def batch(device):
-    images = torch.linspace(-1, 1, 6 * 3 * 16 * 16, device=device).view(6, 3, 16, 16)
-    return images, torch.arange(6, device=device) % 3
+    images = torch.linspace(0, 255, 6 * 3 * 16 * 16).view(6, 3, 16, 16).byte()
+    return images.to(device), (torch.arange(6) % 3).to(device)
 
 
 def test_mixed_precision_survives_an_overflow_on_its_first_step(device):
@@ -41,7 +42,9 @@ def test_mixed_precision_survives_an_overflow_on_its_first_step(device):
 
 def test_dropout_depends_on_seed_position_and_rank_alone():
     def loss(seed, epoch, step, rank):
-        return tiny_learner("cpu", rank, seed=seed).step(*batch("cpu"), epoch, step)[0].item()
+        learner = tiny_learner("cpu", rank, seed=seed)
+        learner.step(*batch("cpu"), epoch, step)
+        return learner.tally.totals(Group())["loss"]
 
     places = [(0, 0, 0, 0), (1, 0, 0, 0), (0, 1, 0, 0), (0, 0, 1, 0), (0, 0, 0, 1)]
     assert len({loss(*place) for place in places + places}) == len(places)
@@ -49,47 +52,57 @@ def test_dropout_depends_on_seed_position_and_rank_alone():
 
 @pytest.mark.parametrize("side", [7, 9])
 def test_skipping_vggs_pooling_changes_nothing(side):
-    model = torch.nn.Module()
-    original = model.avgpool = torch.nn.AdaptiveAvgPool2d((7, 7))
+    original = torch.nn.AdaptiveAvgPool2d((7, 7))
     features = torch.randn(2, 4, side, side)
-    pooled = place(model, torch.device("cpu")).avgpool(features)
+    pooled = place(torch.nn.AdaptiveAvgPool2d((7, 7)), torch.device("cpu"), Form())(features)
     assert torch.equal(pooled, original(features))
     assert (pooled is features) == (side == 7)
 
 
-@pytest.mark.cuda
-@needs_gpu
-@pytest.mark.parametrize("amp", [False, True])
-def test_a_step_never_waits_for_the_gpu(colours, amp):
-    device = find_device("cuda")
-    config = TrainConfig(amp=amp, mixup_alpha=1, cutmix_alpha=1, random_erase=1, model_ema=True)
-    learner = Learner(build_model("resnet18", 3, "pad-channel"), 3, config, device, Group())
-    loader = ImageLoader(colours, "train", batch_size=5, preset=TrainPreset(64), pin_memory=True)
-    tally = Tally(device)
-    try:
-        for step, (images, labels) in enumerate(feed(loader, device)):
-            tally.add(*learner.step(images, labels, 0, 32 * step), len(labels))
-            tally.glimpse()
-            torch.cuda.set_sync_debug_mode("error")
-    finally:
-        torch.cuda.set_sync_debug_mode("default")
-    assert tally.totals(Group())["images"] == 30
+def test_validation_halves_a_batch_that_does_not_fit(device):
+    model = TinyNet(3).to(device)
+    predictor = Predictor(model, Form(), batch_size=6)
+    expected = torch.cat([logits for logits, _ in predictor([batch(device)] * 3)])
+
+    def fit_two(_, inputs):
+        if len(inputs[0]) > 2:
+            raise torch.OutOfMemoryError
+
+    model.register_forward_pre_hook(fit_two)
+    logits = torch.cat([logits for logits, _ in predictor([batch(device)] * 3)])
+    torch.testing.assert_close(logits, expected, rtol=1e-2, atol=1e-3)
+
+
+@pytest.mark.parametrize("slow", ["loader", "step"])
+def test_waiting_for_data_is_recorded_and_mentioned_once(
+    train, tmp_path, monkeypatch, capsys, slow
+):
+    owner, name = (Filler, "__call__") if slow == "loader" else (Learner, "step")
+    original = getattr(owner, name)
+    monkeypatch.setattr(owner, name, lambda *a: time.sleep(0.3) or original(*a))
+    train("--output-dir", "run", "-b", 15)
+    shares = [entry["data_wait_share"] for entry in RunFolder(tmp_path / "run").metrics()]
+    assert all((share > 0.5) == (slow == "loader") for share in shares)
+    assert capsys.readouterr().out.count("padchannel pack") == any(s > 0.05 for s in shares)
 
 
 @pytest.mark.parametrize("variant", ["baseline", "pad-channel"])
 @pytest.mark.parametrize("model", ["resnet18", "resnet50", "vgg11_bn", "vgg16_bn"])
-def test_the_papers_configs_train(tmp_path, device, model, variant):
+def test_the_papers_configs_train(tmp_path, monkeypatch, device, model, variant):
     if device == "cpu" and (model, variant) not in [
         ("resnet50", "pad-channel"),
         ("vgg11_bn", "pad-channel"),
     ]:
         pytest.skip("two of the eight are enough on a CPU")
+    if model.startswith("vgg"):  # whose hidden layers would be a gigabyte to save
+        linear = torch.nn.Linear.__init__
+        narrowed = lambda self, *widths: linear(self, *(64 if w == 4096 else w for w in widths))  # noqa: E731
+        monkeypatch.setattr(torch.nn.Linear, "__init__", narrowed)
     data, run = make_dataset(tmp_path / "data", train=2, val=1), tmp_path / "run"
     flags = ["--variant", variant, "--epochs", 1, "-b", 3, "--device", device, "--seed", 0]
+    flags += ["--train-crop-size", 64, "--val-crop-size", 64] if device == "cuda" else []
     assert cli("train", "--config", model, "--data-path", data, "--output-dir", run, *flags) == 0
     assert 0 < metrics(run)[0]["train_loss"] < 20
     saved = load(run)
     assert next(iter(saved["model"].values())).shape[1] == (3 if variant == "baseline" else 4)
     assert saved["optimizer"]["state"][0]["momentum_buffer"][:, -1].abs().sum() > 0
-    for file in run.glob("*.pth"):
-        file.unlink()  # a gigabyte each, for VGG
