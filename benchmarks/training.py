@@ -7,6 +7,7 @@ Figures from the same hardware and settings are merged into --out, so the work c
 """
 
 import argparse
+import io
 import json
 import statistics
 import sys
@@ -134,7 +135,7 @@ def measure(
     least = 8 * usable_cores() if device.type == "cuda" else 1
     began = time.perf_counter()
     steps = getattr(training_steps, implementation.partition("+")[0])(config, device)
-    with computing_on(device, deterministic=False), closing(steps), redirect_stdout(None):
+    with computing_on(device, deterministic=False), closing(steps), redirect_stdout(io.StringIO()):
         next(steps)
         wait_for(device)
         startup = time.perf_counter() - began

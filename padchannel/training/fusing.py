@@ -1,6 +1,6 @@
-"""Three operators, spelt so that Inductor fuses them with batch norm. The functions are the same.
+"""Four operators, spelt so that Inductor fuses them with batch norm. The functions are the same.
 
-As torch spells them, each writes a whole feature map that the next kernel only reads back.
+As torch spells them, each costs the compiled step further passes over a whole feature map.
 """
 
 from itertools import product
@@ -9,6 +9,7 @@ from typing import Any
 import torch
 import torch.nn.functional as F
 from torch import Tensor
+from torch._inductor.inductor_prims import force_stride_order
 from torch.overrides import TorchFunctionMode
 
 # Batch norm reads many small vectors, for which Inductor would rather store a whole feature map.
@@ -52,6 +53,26 @@ def max_pool2d(
     return F.max_pool2d(input, kernel_size, stride, padding, dilation, **named)
 
 
+def add_in_place(input: Tensor, other: Any, **named: Any) -> Tensor:
+    shortcut = torch.is_tensor(other) and other.ndim == 4 and other.shape == input.shape
+    if shortcut and not named:
+        return input.copy_(_StoredGradient.apply(input + other))
+    return input.add_(other, **named)
+
+
+class _StoredGradient(torch.autograd.Function):
+    """Or each residual block would add up the gradients of all the later ones again."""
+
+    @staticmethod
+    def forward(context: Any, input: Tensor) -> Tensor:
+        context.strides = input.stride()
+        return input.clone()
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> Tensor:
+        return force_stride_order(gradient, context.strides)
+
+
 class _MaxPool(torch.autograd.Function):
     """Each pixel fetches its gradient from its windows, where torch scatters into zeros."""
 
@@ -92,4 +113,10 @@ class _MaxPool(torch.autograd.Function):
         return sum(shares[1:], shares[0]), None, None, None
 
 
-_RESPELT: dict[Any, Any] = {F.relu: relu, F.conv2d: conv2d, F.max_pool2d: max_pool2d}
+_RESPELT: dict[Any, Any] = {
+    F.relu: relu,
+    F.conv2d: conv2d,
+    F.max_pool2d: max_pool2d,
+    Tensor.add_: add_in_place,
+    Tensor.__iadd__: add_in_place,
+}

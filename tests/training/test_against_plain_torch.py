@@ -148,6 +148,7 @@ def test_loops_agree(train, tmp_path, monkeypatch, device, flags):
     )
     results, checkpoints = zip(*plain_loop(RunFolder(run).config()), strict=True)
     tolerance = 5e-3 if "--amp" in flags else 2e-5 if device == "cpu" else 2e-4
+    tolerance *= 8 if "bfloat16" in flags else 1  # which has three bits fewer
 
     for ours, theirs in zip(metrics(run), results, strict=True):
         assert {key: ours[key] for key in theirs} == pytest.approx(theirs, rel=tolerance)

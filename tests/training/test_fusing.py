@@ -42,3 +42,13 @@ def test_relu_keeps_nan_and_changes_its_input_only_if_asked(inplace):
 def test_convolution():
     leaves = [torch.randn(shape, requires_grad=True) for shape in [(2, 4, 5, 5), (6, 2, 3, 3), 6]]
     assert_same(lambda *tensors: F.conv2d(*tensors, 2, padding=1, groups=2), *leaves)
+
+
+@pytest.mark.parametrize("shape", [(2, 3, 4, 4), (3, 1, 1)])
+def test_a_shortcut(shape):
+    def function(first, second):
+        total = alias = first * 2
+        total += second
+        return total * alias
+
+    assert_same(function, *(torch.randn(s, requires_grad=True) for s in [(2, 3, 4, 4), shape]))

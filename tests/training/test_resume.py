@@ -7,6 +7,7 @@ import resource
 import shlex
 import signal
 import threading
+import time
 from pathlib import Path
 
 import pytest
@@ -136,9 +137,13 @@ def test_a_kill_before_any_rename_loses_nothing(train, tmp_path, monkeypatch):
 def test_a_full_disk_keeps_the_last_checkpoint(train, tmp_path, monkeypatch, capsys):
     train(*EVERYTHING, "--output-dir", "whole")
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)
-    before_step(
-        monkeypatch, (1, 0), lambda _: resource.setrlimit(resource.RLIMIT_FSIZE, (9000, limits[1]))
-    )
+
+    def fill_disk(_):
+        while not (tmp_path / "run/metrics.jsonl").exists():  # the first epoch is being written
+            time.sleep(0.01)
+        resource.setrlimit(resource.RLIMIT_FSIZE, (9000, limits[1]))
+
+    before_step(monkeypatch, (1, 0), fill_disk)
     try:
         assert train(*EVERYTHING, "--output-dir", "run") == 1
     finally:
