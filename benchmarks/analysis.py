@@ -15,12 +15,13 @@ import numpy as np
 
 from padchannel.analysis.names import BASELINE, PAD_CHANNEL, PAPER_MODELS
 from padchannel.analysis.published import IMAGENET_SIZE
-from padchannel.analysis.sources.logs import LogOptions
+from padchannel.analysis.run import Options
 from padchannel.analysis.sources.search import find_results
 from padchannel.config import TrainConfig
 from padchannel.runs.folder import METRICS
 from padchannel.runs.record import DatasetRecord, RunRecord
 from padchannel.runs.writer import writing
+from padchannel.training.provenance import describe_costs
 
 EPOCHS = 100
 STEPS = 40_037
@@ -45,7 +46,7 @@ def write_study(root: Path, seeds: int) -> None:
         settings = {"model": model, "variant": variant, "seed": seed}
         config = TrainConfig.of(settings | {"lr": 0.00125, "epochs": EPOCHS})
         with writing(root / str(number)) as run:
-            run.describe(config, RunRecord(dataset=dataset))
+            run.describe(config, RunRecord(dataset=dataset, costs=describe_costs(config, dataset)))
         with (run.path / METRICS).open("w") as metrics:
             for epoch, top1 in enumerate(made_up_curve(number)):
                 print(json.dumps({"epoch": epoch, "val_acc1": top1} | OTHER_METRICS), file=metrics)
@@ -73,7 +74,7 @@ def read_with_regex(path: Path) -> list[float]:
 
 
 def read_with_ours(path: Path) -> list[float]:
-    (run,), _ = find_results([path], LogOptions())
+    (run,), _ = find_results([path], Options())
     return list(run.curve.values())
 
 

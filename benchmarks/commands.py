@@ -2,7 +2,7 @@
 
     python -m benchmarks.commands [--photos FOLDER] [--device cpu] [PART ...]
 
-The parts are instant, start, evaluate and options. The first three give medians of --repeats.
+The parts are instant, start, evaluate and inspect. Each gives medians of --repeats.
 """
 
 import argparse
@@ -19,14 +19,6 @@ from pathlib import Path
 
 from benchmarks.analysis import write_study
 from benchmarks.photos import repeat_photos
-from padchannel.nn.variants import variant_names
-from padchannel.runs.folder import RunFolder
-
-OPTIONS = [
-    *(f"--variant {name}" for name in variant_names()),
-    *(f"--auto-augment {name}" for name in ("ra", "ta_wide", "augmix", "imagenet")),
-    *("--mixup-alpha 0.2", "--cutmix-alpha 1", "--random-erase 1", "--model-ema"),
-]
 
 
 @dataclass
@@ -89,14 +81,9 @@ def evaluate(bench: Bench) -> None:
         bench.show(f"evaluate, resnet18, {images:,} images", seconds, *command)
 
 
-def options(bench: Bench) -> None:
-    """The quickest of four epochs, since other work on the machine only ever adds time."""
-    for option in OPTIONS:
-        flags = ["--epochs", 4, "--train-crop-size", 96, *option.split()]
-        seconds(*bench.train("resnet18", bench.dataset(128, 1), *flags, fresh=True))
-        history = RunFolder(bench.scratch / "run").metrics()
-        quickest = min(entry["train_seconds"] for entry in history)
-        print(f"{'128 images at 96 pixels, ' + option:64} {quickest:7.2f} s", flush=True)
+def inspect(bench: Bench) -> None:
+    for model in ("resnet18", "densenet201"):
+        bench.show(f"inspect {model}", seconds, "inspect", model)
 
 
 def first_step_and_stop(arguments: list[object]) -> tuple[float, float]:
@@ -123,7 +110,7 @@ def python(*arguments: object) -> float:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (instant, start, evaluate, options)}
+    parts = {part.__name__: part for part in (instant, start, evaluate, inspect)}
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )

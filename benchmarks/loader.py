@@ -19,6 +19,7 @@ import time
 from collections.abc import Iterator
 from itertools import cycle, islice, product
 from pathlib import Path
+from typing import get_args
 
 import torch
 from PIL import Image
@@ -26,10 +27,11 @@ from PIL import Image
 from benchmarks import loader_peers
 from benchmarks.loader_peers import Epoch
 from benchmarks.reference_data import eval_transform, reference_loader, train_transform
+from padchannel.config import AutoAugment, Interpolation
 from padchannel.data.dataset import open_split
 from padchannel.data.loader import ImageLoader
-from padchannel.data.packing import pack
-from padchannel.data.presets import AUTO_AUGMENTS, INTERPOLATIONS, EvalPreset, TrainPreset
+from padchannel.data.pack.writing import pack
+from padchannel.data.presets import EvalPreset, TrainPreset
 from padchannel.data.transforms import auto_augment
 
 BATCH_SIZE = 32
@@ -44,8 +46,8 @@ def main() -> None:
     parser.add_argument("--images", type=int, default=1024, help="in each round")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--crop", type=int, default=224)
-    parser.add_argument("--interpolation", choices=INTERPOLATIONS, default="bilinear")
-    parser.add_argument("--auto-augment", choices=AUTO_AUGMENTS, nargs="+", default=[None])
+    parser.add_argument("--interpolation", choices=get_args(Interpolation), default="bilinear")
+    parser.add_argument("--auto-augment", choices=get_args(AutoAugment), nargs="+", default=[None])
     parser.add_argument("--side", type=int, help="first resize the photos to this longer side")
     parser.add_argument("--cores", type=int, nargs="+", help="default: one, then all")
     arguments = parser.parse_args()

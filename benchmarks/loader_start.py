@@ -16,7 +16,7 @@ from multiprocessing import get_context
 from pathlib import Path
 
 from padchannel.data.dataset import open_split
-from padchannel.data.imagenet import imagenet_classes
+from padchannel.data.index.classes import imagenet_classes
 from padchannel.data.loader import ImageLoader
 
 

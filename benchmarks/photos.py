@@ -7,7 +7,7 @@ import numpy as np
 from PIL import Image
 
 from padchannel.data.dataset import open_split
-from padchannel.data.imagenet import imagenet_classes
+from padchannel.data.index.classes import imagenet_classes
 
 
 def repeat_photos(photos: Path | None, root: Path, train: int, val: int) -> Path:

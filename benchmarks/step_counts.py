@@ -23,11 +23,11 @@ from torch.utils._pytree import tree_leaves
 from padchannel.child import Child
 from padchannel.config import TrainConfig
 from padchannel.config_files import read_config
+from padchannel.hardware.devices import find_device
+from padchannel.hardware.distributed import Group
+from padchannel.hardware.feed import Feed
 from padchannel.nn.models import build_model
 from padchannel.runs.record import Form
-from padchannel.training.devices import find_device
-from padchannel.training.distributed import Group
-from padchannel.training.feed import Feed
 from padchannel.training.step import Learner
 
 MODELS = ("resnet18", "resnet50", "vgg11_bn", "vgg16_bn")
@@ -74,7 +74,7 @@ def count(config: TrainConfig, form: Form) -> dict[str, float]:
                 break
             learner.step(*on_device, 0, step)
             if step % config.print_freq == 0:
-                learner.tally.glimpse()
+                learner.sums.glimpse()
 
     steps(3)
     before, began = simulated_values.counts(), time.perf_counter()

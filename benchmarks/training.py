@@ -25,9 +25,9 @@ from benchmarks.photos import repeat_photos
 from padchannel.child import Child, OutOfTimeError
 from padchannel.config import TrainConfig
 from padchannel.config_files import read_config
-from padchannel.data.cores import usable_cores
+from padchannel.data.workers import usable_cores
 from padchannel.errors import PadChannelError
-from padchannel.training.devices import computing_on, describe_device, find_device, wait_for
+from padchannel.hardware.devices import computing_on, describe_device, find_device
 from padchannel.training.provenance import library_versions
 from padchannel.training.tuning.choice import STEPS_WORTH_TUNING, choose_form
 from padchannel.training.tuning.trial import images_per_second
@@ -137,7 +137,7 @@ def measure(
     steps = getattr(training_steps, implementation.partition("+")[0])(config, device)
     with computing_on(device, deterministic=False), closing(steps), redirect_stdout(io.StringIO()):
         next(steps)
-        wait_for(device)
+        torch.get_device_module(device).synchronize()
         startup = time.perf_counter() - began
         _, *rounds = (
             images_per_second(steps, device, arguments.seconds, least)

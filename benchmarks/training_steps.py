@@ -6,6 +6,7 @@ Each is a generator that takes a batch from JPEG files to updated weights, and y
 import tempfile
 from collections.abc import Iterator
 from itertools import chain, repeat
+from pathlib import Path
 
 import torch
 import torchvision
@@ -14,14 +15,14 @@ from torch.utils.data import DataLoader
 
 from benchmarks.reference_data import train_transform
 from padchannel.config import TrainConfig
-from padchannel.data.cores import usable_cores
+from padchannel.data.workers import usable_cores
 from padchannel.training.run import training_steps
 
 
 def padchannel(config: TrainConfig, device: torch.device) -> Iterator[int]:
     """A real run, as `train` makes it: tuned, logged and checkpointed."""
     with tempfile.TemporaryDirectory() as folder:
-        yield from training_steps(config.model_dump() | {"output_dir": folder})
+        yield from training_steps(config.but(output_dir=Path(folder)))
 
 
 def reference(config: TrainConfig, device: torch.device) -> Iterator[int]:

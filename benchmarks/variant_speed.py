@@ -16,7 +16,7 @@ import torch
 import torch.nn.functional as F
 
 from padchannel.nn.models import build_model
-from padchannel.nn.variants import variant_names
+from padchannel.registry import variant_names
 
 
 def make_step(variant: str, arguments: argparse.Namespace) -> Callable[[], float]:

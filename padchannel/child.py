@@ -12,8 +12,8 @@ from multiprocessing.connection import Connection
 from typing import Any
 
 from padchannel.errors import PadChannelError, Stopped, explain
-from padchannel.signals import STOP_SIGNALS, Interrupted, blocking, interrupting
-from padchannel.units import duration
+from padchannel.signals import STOP_SIGNALS, blocking, interrupting
+from padchannel.terminal import duration
 
 # The server imports torch once, never touches the GPU, and forks each child in milliseconds.
 _CONTEXT = multiprocessing.get_context("forkserver")
@@ -81,14 +81,14 @@ def _serve(connection: Connection, task: str, arguments: tuple[object, ...]) -> 
     for number in (signal.SIGTERM, signal.SIGINT, signal.SIGUSR1):
         signal.signal(number, lambda *_: None)
     value = None
-    error: PadChannelError | None = None
+    error: BaseException | None = None
     try:
         with interrupting():
             threading.Thread(target=stop_when_asked_or_orphaned, daemon=True).start()
             signal.pthread_sigmask(signal.SIG_UNBLOCK, STOP_SIGNALS)
             value = pkgutil.resolve_name(task)(*arguments)
-    except Interrupted as interruption:
-        error = Stopped(interruption.signal_number)
+    except Stopped as stopped:
+        error = stopped
     except Exception as failure:
         if not isinstance(failure, PadChannelError | OSError):
             traceback.print_exc()

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import (
     AfterValidator,
@@ -18,16 +18,20 @@ from pydantic import (
     model_validator,
 )
 
-from padchannel.data.presets import MAX_SIZE, AutoAugment, Interpolation
 from padchannel.errors import InputError, suggest
-from padchannel.nn.variants import variant_names
+from padchannel.registry import variant_names
 
+# Pillow shears and rotates with the first four alone.
+Interpolation = Literal[
+    "nearest", "nearest-exact", "bilinear", "bicubic", "box", "hamming", "lanczos"
+]
+AutoAugment = Literal["ra", "ta_wide", "augmix", "imagenet", "cifar10", "svhn"]
 AnyCase = BeforeValidator(lambda value: value.lower() if isinstance(value, str) else value)
 EmptyIsUnset = BeforeValidator(lambda value: value or None)
 Location = Annotated[Path, AfterValidator(lambda path: Path(os.path.expanduser(path)).absolute())]  # noqa: PTH111
 Count = Annotated[int, Field(ge=1, le=1_000_000)]
 CountFromZero = Annotated[int, Field(ge=0, le=1_000_000)]
-Pixels = Annotated[int, Field(ge=1, le=MAX_SIZE)]
+Pixels = Annotated[int, Field(ge=1, le=8192)]
 Amount = Annotated[float, Field(ge=0)]
 Share = Annotated[float, Field(ge=0, le=1)]
 
@@ -132,6 +136,8 @@ class Recipe(Settings):
     def _consistent(self) -> Self:
         if not 0 < self.train_crop_scale[0] <= self.train_crop_scale[1]:
             raise ValueError("train_crop_scale should be above 0, with the smaller share first")
+        if self.auto_augment and self.interpolation not in get_args(Interpolation)[:4]:
+            raise ValueError(f"With auto_augment, interpolation cannot be {self.interpolation}")
         if self.opt == "sgd_nesterov" and self.momentum == 0:
             raise ValueError("opt sgd_nesterov needs a momentum above 0")
         return self
@@ -181,6 +187,9 @@ class TrainConfig(Launch, Recipe, Subject):
             return cls(**values)
         except ValidationError as error:
             raise InputError(f"{source}: {_explain(error)}") from None
+
+    def but(self, **changes: Any) -> Self:
+        return self.model_copy(update=changes)
 
     def recipe(self) -> dict[str, Any]:
         """What decides the result, apart from model, variant, seed and data."""
@@ -238,6 +247,8 @@ def _explain(error: ValidationError) -> str:
     problems = []
     for problem in error.errors():
         reason = problem["msg"].removeprefix("Value error, ").removeprefix("Input ")
+        if problem["type"] == "literal_error":
+            reason += "." + suggest(str(problem["input"]), reason.split("'")[1::2])
         if problem["loc"]:
             reason = f"{problem['loc'][0]} is {problem['input']!r:.80}: {reason}"
         problems.append(reason)

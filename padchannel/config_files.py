@@ -1,6 +1,6 @@
-"""Reading settings from YAML files, the user's or the shipped ones."""
+"""Where settings come from: checkpoints, YAML files and flags, and which of them wins."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +20,20 @@ _KEYS = [*TrainConfig.model_fields, "pad_channel", "extends"]
 _KEY_OF_ALIAS = {
     alias.lstrip("-"): key for key in TrainConfig.model_fields for alias in aliases(key)
 }
+
+
+def resolve(
+    file: Mapping[str, Any],
+    flags: Mapping[str, Any],
+    load: Callable[[TrainConfig], tuple[Any, Mapping[str, Any]]] = lambda _: (None, {}),
+) -> tuple[TrainConfig, Any]:
+    """Defaults < checkpoint < file < flags. Every command gets its settings here.
+
+    `load` opens the checkpoint that the file and flags name, and says which settings it passes on.
+    """
+    given = {**file, **flags}
+    checkpoint, inherited = load(TrainConfig.of(given))
+    return TrainConfig.of({**inherited, **given}), checkpoint
 
 
 def find_config(name: str | Path, beside: Path = Path()) -> Path:

@@ -3,7 +3,7 @@
 import difflib
 import errno
 import signal
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 
 class PadChannelError(Exception):
@@ -22,8 +22,8 @@ class RunBusyError(InputError):
     """Another process is writing the run folder."""
 
 
-class Stopped(PadChannelError):
-    """A signal asked the job to stop, and it did so with its work saved."""
+class Stopped(KeyboardInterrupt):
+    """A signal asked the job to stop. Like Ctrl-C's exception, it passes `except Exception`."""
 
     def __init__(self, signal_number: int) -> None:
         super().__init__(signal_number)
@@ -56,3 +56,14 @@ def suggest(word: str, known: Iterable[str]) -> str:
     """A sentence to append to an error, naming the known word nearest to a mistyped one."""
     nearest = difflib.get_close_matches(word.lower(), list(known), n=1)
     return f" Did you mean '{nearest[0]}'?" if nearest else ""
+
+
+def some(names: Sequence[object], limit: int = 5) -> str:
+    """The first few of many names."""
+    more = f" and {len(names) - limit:,} more" if len(names) > limit else ""
+    return ", ".join(map(str, names[:limit])) + more
+
+
+def reason(error: Exception) -> str:
+    """What went wrong, for a sentence that already names the file."""
+    return (getattr(error, "strerror", None) or str(error)).rstrip(".")

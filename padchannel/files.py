@@ -4,9 +4,9 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
-from typing import BinaryIO, Self
+from typing import BinaryIO
 
 
 @contextmanager
@@ -36,15 +36,12 @@ def replace_text(path: Path, text: str) -> None:
         file.write(text.encode())
 
 
-class WriteQueue:
+class WriteQueue(AbstractContextManager):
     """Writes in order on another thread. Leaving the `with` block waits for all, and raises."""
 
     def __init__(self) -> None:
         self._thread = ThreadPoolExecutor(1, "padchannel-writer")
         self._pending: deque[Future[None]] = deque()
-
-    def __enter__(self) -> Self:
-        return self
 
     def __exit__(self, *exception: object) -> None:
         with self._thread:

@@ -6,14 +6,9 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 
+from padchannel.errors import Stopped
+
 STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2)
-
-
-class Interrupted(KeyboardInterrupt):
-    """Ctrl-C's exception for any stop signal, since `except Exception` lets it through."""
-
-    def __init__(self, signal_number: int) -> None:
-        self.signal_number = signal_number
 
 
 @dataclass
@@ -22,10 +17,10 @@ class StopRequest:
 
 
 def interrupting() -> AbstractContextManager[None]:
-    """Raise Interrupted on a signal. As a container's first process we would ignore it."""
+    """Raise Stopped on a signal. As a container's first process we would ignore it."""
 
     def interrupt(signal_number: int) -> None:
-        raise Interrupted(signal_number)
+        raise Stopped(signal_number)
 
     return _handling(interrupt)
 

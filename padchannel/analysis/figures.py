@@ -9,9 +9,8 @@ import math
 import textwrap
 import warnings
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from itertools import cycle
-from typing import Any
+from typing import Any, NamedTuple
 
 import matplotlib.style
 import numpy as np
@@ -21,8 +20,7 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
 from padchannel.analysis import statistics
-from padchannel.analysis.comparison import Sample, by_model
-from padchannel.analysis.curves import Race
+from padchannel.analysis.comparison import Arm, Race, by_model
 from padchannel.analysis.names import (
     BASELINE,
     PAD_CHANNEL,
@@ -32,6 +30,7 @@ from padchannel.analysis.names import (
     slug,
     variant_title,
 )
+from padchannel.analysis.table import Chart
 
 PAGE_WIDTH = 6.4  # Inches, as are the other lengths here.
 _TICK_STEPS = (1, 2, 5, 10)
@@ -53,19 +52,7 @@ _STYLE = {
 }
 
 
-@dataclass(frozen=True)
-class Picture:
-    #: Its path within the report, without the suffix.
-    stem: str
-    title: str
-    note: str
-    inches: float
-    pdf: bytes
-    png: bytes
-
-
-@dataclass(frozen=True)
-class _Look:
+class _Look(NamedTuple):
     colour: str
     marker: str
     line: Any
@@ -82,35 +69,35 @@ _LOOKS = (
 )
 
 
-def draw_figures(samples: Sequence[Sample], races: Sequence[Race], folder: str) -> list[Picture]:
-    looks = dict(zip(in_variant_order(sample.variant for sample in samples), cycle(_LOOKS)))
-    complete = all(sample.complete for sample in samples)
-    caveat = "" if complete else " Incomplete runs are included."
+def draw_figures(arms: Sequence[Arm], races: Sequence[Race], folder: str) -> list[Chart]:
+    looks = dict(zip(in_variant_order(arm.variant for arm in arms), cycle(_LOOKS)))
+    caveat = "" if all(arm.complete for arm in arms) else " Incomplete runs are included."
     with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
+        figures = _figures(arms, races, looks)
         return [
             _render(figure, folder + name, title, note + caveat)
-            for name, title, note, figure in _figures(samples, races, looks)
+            for name, title, note, figure in figures
         ]
 
 
 def _figures(
-    samples: Sequence[Sample], races: Sequence[Race], looks: dict[str, _Look]
+    arms: Sequence[Arm], races: Sequence[Race], looks: dict[str, _Look]
 ) -> Iterator[tuple[str, str, str, Figure]]:
-    several = len(by_model(samples)) > 1
+    several = len(by_model(arms)) > 1
     panels = " The panels have one scale, but start at different accuracies." if several else ""
     yield (
         "figure1",
         "Figure 1. Mean best top-1 accuracy",
         f"Large marks are means, with their 95% intervals; small ones are single runs.{panels}",
-        _means(samples, looks),
+        _means(arms, looks),
     )
-    if any(sample.stdev is not None for sample in samples):
+    if any(arm.stdev is not None for arm in arms):
         yield (
             "figure2",
             "Figure 2. Standard deviation of the best top-1 accuracy",
             "Bars are sample standard deviations; points are each run's distance from its mean.",
-            _stdevs(samples, looks),
+            _stdevs(arms, looks),
         )
     for name, race in zip(numbered_apart(slug(race.model) for race in races), races, strict=True):
         yield (
@@ -122,14 +109,14 @@ def _figures(
         )
 
 
-def _means(samples: Sequence[Sample], looks: dict[str, _Look]) -> Figure:
-    figure, panels = _panels(samples, looks, "Best top-1 accuracy (%)")
-    for axes, place, sample in panels:
-        look = looks[sample.variant]
-        test = statistics.one_sample_test(sample.best)
-        error = test.high - sample.mean if test else None
-        axes.errorbar(place + 0.18, sample.mean, error, color=look.colour, marker=look.marker)
-        _scatter(axes, place - 0.15, sample.best, look)
+def _means(arms: Sequence[Arm], looks: dict[str, _Look]) -> Figure:
+    figure, panels = _panels(arms, looks, "Best top-1 accuracy (%)")
+    for axes, place, arm in panels:
+        look = looks[arm.variant]
+        test = statistics.one_sample_test(arm.best)
+        error = test.high - arm.mean if test else None
+        axes.errorbar(place + 0.18, arm.mean, error, color=look.colour, marker=look.marker)
+        _scatter(axes, place - 0.15, arm.best, look)
     reach = max(float(np.ptp(axes.get_ylim())) for axes in figure.axes) / 2
     for axes in figure.axes:
         middle = float(np.mean(axes.get_ylim()))
@@ -137,25 +124,25 @@ def _means(samples: Sequence[Sample], looks: dict[str, _Look]) -> Figure:
     return figure
 
 
-def _stdevs(samples: Sequence[Sample], looks: dict[str, _Look]) -> Figure:
-    figure, panels = _panels(samples, looks, "Standard deviation (points)")
+def _stdevs(arms: Sequence[Arm], looks: dict[str, _Look]) -> Figure:
+    figure, panels = _panels(arms, looks, "Standard deviation (points)")
     top = 0.001
-    for axes, place, sample in panels:
-        if sample.stdev is not None:
-            look, distances = looks[sample.variant], [abs(x - sample.mean) for x in sample.best]
-            axes.bar(place + 0.18, sample.stdev, 0.32, color=look.colour)
+    for axes, place, arm in panels:
+        if arm.stdev is not None:
+            look, distances = looks[arm.variant], [abs(x - arm.mean) for x in arm.best]
+            axes.bar(place + 0.18, arm.stdev, 0.32, color=look.colour)
             _scatter(axes, place - 0.18, distances, look)
-            top = max(top, sample.stdev, *distances)
+            top = max(top, arm.stdev, *distances)
     for axes in figure.axes:
         axes.set_ylim(0, 1.08 * top)
     return figure
 
 
 def _panels(
-    samples: Sequence[Sample], looks: dict[str, _Look], label: str
-) -> tuple[Figure, list[tuple[Axes, int, Sample]]]:
-    """A figure with a panel for each model, and the place in it of each sample."""
-    models = by_model(samples)
+    arms: Sequence[Arm], looks: dict[str, _Look], label: str
+) -> tuple[Figure, list[tuple[Axes, int, Arm]]]:
+    """A figure with a panel for each model, and the place in it of each arm."""
+    models = by_model(arms)
     columns = min(len(models), 4 if len(looks) <= 3 else 2)
     rows = math.ceil(len(models) / columns)
     width = PAGE_WIDTH if columns > 1 else max(PAGE_WIDTH / 2, min(PAGE_WIDTH, 0.8 * len(looks)))
@@ -168,13 +155,13 @@ def _panels(
         axes = figure.add_subplot(rows, columns, index + 1, title=title)
         axes.set(xlim=(-0.6, len(of_model) - 0.4), ylabel="" if index % columns else label)
         axes.yaxis.set_major_locator(MaxNLocator(6, steps=_TICK_STEPS))
-        names = [textwrap.fill(labels[sample.variant], 24) for sample in of_model]
+        names = [textwrap.fill(labels[arm.variant], 24) for arm in of_model]
         axes.set_xticks(range(len(names)), names)
         # At about 14 characters to the inch, names that would collide are set at a slant.
         if max(map(len, names)) * len(names) > 14 * (width / columns - 0.55):
             for tick in axes.get_xticklabels():
                 tick.set(rotation=30, ha="right", rotation_mode="anchor")
-        panels += [(axes, place, sample) for place, sample in enumerate(of_model)]
+        panels += [(axes, place, arm) for place, arm in enumerate(of_model)]
     return figure, panels
 
 
@@ -196,7 +183,7 @@ def _curves(race: Race, looks: dict[str, _Look]) -> Figure:
     close.set(title="Close-up")
     handles, crossings = [], []
     for curve in race.curves:
-        look, epoch = looks[curve.sample.variant], curve.first_reaching(race.level)
+        look, epoch = looks[curve.arm.variant], curve.first_reaching(race.level)
         line = {"color": look.colour, "linestyle": look.line, "linewidth": 1.2}
         line["zorder"] = 2 if look.line == "-" else 3  # A solid line would hide a dashed one.
         for axes in (whole, close):
@@ -211,7 +198,7 @@ def _curves(race: Race, looks: dict[str, _Look]) -> Figure:
             close.axvline(epoch, **line | {"linewidth": 0.6})
             crossings.append(epoch)
         outcome = "never reaches {}%" if epoch is None else f"{{}}% at epoch {epoch}"
-        label = f"{variant_title(curve.sample.variant)}: {outcome.format(f'{race.level:g}')}"
+        label = f"{variant_title(curve.arm.variant)}: {outcome.format(f'{race.level:g}')}"
         handles.append(Line2D([], [], marker=look.marker, markersize=4.5, label=label, **line))
 
     for axes in (whole, close):
@@ -240,10 +227,10 @@ def _zoom(axes: Axes, race: Race, crossings: Sequence[int]) -> None:
     axes.set_ylim(heights.min() - 0.6 * span, heights.max() + 0.1 * span)
 
 
-def _render(figure: Figure, stem: str, title: str, note: str) -> Picture:
+def _render(figure: Figure, stem: str, title: str, note: str) -> Chart:
     pdf, png = io.BytesIO(), io.BytesIO()
     # Without a date, the same runs give the same file.
     figure.savefig(pdf, format="pdf", metadata={"Title": title, "CreationDate": None})
     figure.set_layout_engine(None)  # Laid out once, for both formats.
     figure.savefig(png, format="png")
-    return Picture(stem, title, note, figure.get_figwidth(), pdf.getvalue(), png.getvalue())
+    return Chart(stem, title, note, figure.get_figwidth(), pdf.getvalue(), png.getvalue())

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from padchannel.analysis import published
 from padchannel.analysis.names import numbered_apart
-from padchannel.analysis.run import Conditions, Run
+from padchannel.analysis.run import Conditions, Options, Run
 from padchannel.config import TrainConfig
 
 _ALWAYS_DESCRIBED = ("lr", "epochs", "batch_size")
@@ -15,7 +15,7 @@ _MAX_NAMED_SETTINGS = 4
 
 
 @dataclass(frozen=True)
-class Group:
+class RunGroup:
     """The runs of one recipe on one dataset."""
 
     name: str
@@ -30,14 +30,12 @@ class LeftOut:
     reason: str
 
 
-def select_runs(
-    runs: Iterable[Run], *, include_unfinished: bool = False, include_partial: bool = False
-) -> tuple[list[Run], list[LeftOut]]:
+def select_runs(runs: Iterable[Run], options: Options) -> tuple[list[Run], list[LeftOut]]:
     counted, left_out = [], []
     cells: dict[Hashable, dict[Hashable, Run]] = defaultdict(dict)
     # Of two copies, the one that has got further stands.
     for run in sorted(runs, key=lambda run: -math.inf if run.complete else -len(run.curve)):
-        if reason := _objection(run, include_unfinished, include_partial):
+        if reason := _objection(run, options):
             left_out.append(LeftOut(run, reason))
             continue
         originals = cells[run.conditions.key, run.model, run.variant]
@@ -51,14 +49,14 @@ def select_runs(
     return counted, left_out
 
 
-def group_runs(runs: Iterable[Run]) -> list[Group]:
+def group_runs(runs: Iterable[Run]) -> list[RunGroup]:
     pools: dict[Hashable, list[Run]] = defaultdict(list)
     for run in runs:
         pools[run.conditions.key].append(run)
     conditions = [pool[0].conditions for pool in pools.values()]
     names = numbered_apart(_names(conditions))
     return [
-        Group(name, _description(pool), pool[0].conditions, pool)
+        RunGroup(name, _description(pool), pool[0].conditions, pool)
         for name, pool in zip(names, pools.values(), strict=True)
     ]
 
@@ -70,13 +68,13 @@ def _longer_copy(run: Run, others: Iterable[Run]) -> Run | None:
     return next((other for other in others if run.curve.items() <= other.curve.items()), None)
 
 
-def _objection(run: Run, include_unfinished: bool, include_partial: bool) -> str | None:
+def _objection(run: Run, options: Options) -> str | None:
     if run.best is None:
         return "unfinished, with no result yet"
-    if not run.finished and not include_unfinished:
+    if not run.finished and not options.include_unfinished:
         progress = f" after {max(run.curve) + 1} epoch(s)" if run.curve else ""
         return f"unfinished{progress} (--include-unfinished counts it)"
-    if run.partial and not include_partial:
+    if run.partial and not options.include_partial:
         return "partial history, without its earlier epochs (--include-partial counts it)"
     return None
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from unicodedata import normalize
 
 from padchannel.errors import InputError
-from padchannel.nn.variants import variant_names
+from padchannel.registry import variant_names
 
 BASELINE = "baseline"
 PAD_CHANNEL = "pad-channel"

@@ -1,21 +1,22 @@
 """The report: every group's tables and conclusions, and what was left out of them."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cached_property
 from pathlib import Path
 
-from padchannel.analysis.background import in_background
-from padchannel.analysis.comparison import Comparisons, Sample, by_model, compare, split_samples
-from padchannel.analysis.costs import Costs, count_costs
-from padchannel.analysis.curves import Race, race
-from padchannel.analysis.groups import Group, LeftOut, group_runs, select_runs
+from padchannel.analysis.accuracy_tables import (
+    accuracy_table,
+    epochs_table,
+    published_table,
+    statistics_table,
+)
+from padchannel.analysis.comparison import by_model, compare, race, split_arms
+from padchannel.analysis.cost_tables import cost_changes, cost_tables
+from padchannel.analysis.groups import LeftOut, RunGroup, group_runs, select_runs
 from padchannel.analysis.names import architecture_title
-from padchannel.analysis.paper_tables import accuracy_table, cost_tables
-from padchannel.analysis.review_tables import epochs_table, published_table, statistics_table
-from padchannel.analysis.sources.logs import LogOptions
+from padchannel.analysis.run import Options
 from padchannel.analysis.sources.search import find_results
-from padchannel.analysis.table import Table
 from padchannel.analysis.verdicts import verdict
 from padchannel.errors import InputError
 
@@ -23,48 +24,27 @@ MAX_GROUPS = 200
 MAX_ARCHITECTURES = 1000
 
 
-@dataclass(frozen=True)
-class Options:
-    include_unfinished: bool = False
-    include_partial: bool = False
-    #: The accuracy that Figure 4 marks. By default, one just under each model's lowest peak.
-    level: float | None = None
-    logs: LogOptions | None = None
-
-
-@dataclass(frozen=True)
 class Section:
     """What the report says of one group."""
 
-    group: Group
-    samples: list[Sample]
-    comparisons: Comparisons
-    races: list[Race]
-    #: Waits for the counts of every group, by its name.
-    all_costs: Callable[[], dict[str, Costs]]
-
-    @property
-    def costs(self) -> Costs:
-        return self.all_costs()[self.group.name]
-
-    @cached_property
-    def cost_tables(self) -> list[Table]:
-        return cost_tables(self.costs)
-
-    @cached_property
-    def tables(self) -> list[Table]:
+    def __init__(self, group: RunGroup, level: float | None) -> None:
+        self.group, self.arms = group, split_arms(group.runs)
+        self.comparisons = compare(self.arms)
+        self.conclusions = [
+            verdict(arms, self.comparisons) for arms in by_model(self.arms).values()
+        ]
+        with_curves = by_model(arm for arm in self.arms if arm.last)
+        self.races = [race(arms, level) for arms in with_curves.values()]
+        self.costs, self.uncounted = cost_changes(self.arms, group.conditions)
+        self.cost_tables = cost_tables(self.costs, group.conditions)
         tables = [
-            accuracy_table(self.samples, self.comparisons),
+            accuracy_table(self.arms, self.comparisons),
             *self.cost_tables,
             statistics_table(self.comparisons),
             epochs_table(self.races, self.comparisons),
-            published_table(self.samples, self.group.conditions),
+            published_table(self.arms, group.conditions),
         ]
-        return [table for table in tables if table and table.rows]
-
-    @cached_property
-    def conclusions(self) -> list[str]:
-        return [verdict(each, self.comparisons) for each in by_model(self.samples).values()]
+        self.tables = [table for table in tables if table and table.rows]
 
 
 @dataclass(frozen=True)
@@ -88,39 +68,20 @@ class Report:
                 for run in section.group.runs
                 if not run.complete
             ]
-        unknown = dict.fromkeys(name for each in self.sections for name in each.costs.unknown)
+        unknown = dict.fromkeys(name for each in self.sections for name in each.uncounted)
         if unknown:
             notes.append(f"Not in Tables 2 and 3, as we cannot build them: {', '.join(unknown)}.")
         return notes + self.reading_notes
 
 
-def build_report(paths: Sequence[Path], options: Options, *, count_ahead: bool = False) -> Report:
-    """The models are counted when a table first needs it or, with `count_ahead`, from now on."""
-    if options.level is not None and not 0 < options.level <= 100:
-        raise InputError("--level is a top-1 accuracy in percent, such as 75.75.")
-    runs, notes = find_results(paths, options.logs or LogOptions())
-    counted, left_out = select_runs(
-        runs,
-        include_unfinished=options.include_unfinished,
-        include_partial=options.include_partial,
-    )
+def build_report(paths: Sequence[Path], options: Options) -> Report:
+    runs, notes = find_results(paths, options)
+    counted, left_out = select_runs(runs, options)
     rows = {(run.conditions.key, run.model, run.variant) for run in counted}
     if len(rows) > MAX_ARCHITECTURES or len({key for key, _, _ in rows}) > MAX_GROUPS:
         raise InputError(
             f"One report holds up to {MAX_GROUPS} groups and {MAX_ARCHITECTURES:,} rows of "
             "Table 1. Analyse these results in parts."
         )
-    groups = [(group, split_samples(group.runs)) for group in group_runs(counted)]
-    costs = (in_background if count_ahead else cache)(
-        lambda: {group.name: count_costs(samples, group.conditions) for group, samples in groups}
-    )
-    sections = [
-        Section(group, samples, compare(samples), _races(samples, options.level), costs)
-        for group, samples in groups
-    ]
+    sections = [Section(group, options.level) for group in group_runs(counted)]
     return Report(sections, left_out, notes)
-
-
-def _races(samples: Sequence[Sample], level: float | None) -> list[Race]:
-    with_curves = by_model(sample for sample in samples if sample.last)
-    return [race(of_model, level) for of_model in with_curves.values()]

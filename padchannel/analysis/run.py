@@ -1,8 +1,35 @@
 """One training run, as the analysis sees it, whatever it was read from."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Collection, Hashable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+
+from padchannel.config import TrainConfig
+from padchannel.errors import InputError
+from padchannel.runs.record import CostRecord
+
+
+@dataclass(frozen=True)
+class Options:
+    """What the user asks of a report, and tells us that the logs do not."""
+
+    include_unfinished: bool = False
+    include_partial: bool = False
+    #: The accuracy that Figure 4 marks. By default, one just under each model's lowest peak.
+    level: float | None = None
+    model: str | None = None
+    variant: str | None = None
+    #: Arguments whose differences do not matter, such as the path to one dataset's two copies.
+    ignore: Collection[str] = ()
+
+    def __post_init__(self) -> None:
+        if (self.model is None) != (self.variant is None):
+            raise InputError("Give --model and --variant together.")
+        if self.level is not None and not 0 < self.level <= 100:
+            raise InputError("--level is a top-1 accuracy in percent, such as 75.75.")
+        for name in self.ignore:
+            if name in TrainConfig().recipe():
+                raise InputError(f"--ignore {name}: runs with different recipes are never pooled.")
 
 
 @dataclass(frozen=True)
@@ -44,6 +71,7 @@ class Run:
     #: The first epochs are missing, so the best one may be too.
     partial: bool = False
     provenance: str = ""
+    costs: Mapping[str, CostRecord] = field(default_factory=dict)
 
     @property
     def last(self) -> float | None:

@@ -3,10 +3,12 @@
 import bisect
 import math
 import statistics
-from collections.abc import Sequence
-from dataclasses import dataclass
+import warnings
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, NamedTuple
 
-import scipy  # Loads scipy.stats on first use, by when the models are being counted.
+from scipy import stats
 
 ALPHA = 0.05
 POWER = 0.8
@@ -17,17 +19,12 @@ _NOISE = 1e-9
 Values = Sequence[float]
 
 
-@dataclass(frozen=True)
-class Test:
+class Test(NamedTuple):
     """A difference's one-sided p-value (that it is above zero) and two-sided 95% interval."""
 
     p_value: float
     low: float
     high: float
-
-
-def mean(values: Values) -> float:
-    return statistics.fmean(values)
 
 
 def stdev(values: Values) -> float | None:
@@ -36,28 +33,17 @@ def stdev(values: Values) -> float | None:
 
 def student_test(variant: Values, baseline: Values) -> Test | None:
     """The paper's test: Student's t, with pooled variance."""
-    spread = _pooled_stdev(variant, baseline)
-    if spread is None:
-        return None
-    error = spread * math.sqrt(1 / len(variant) + 1 / len(baseline))
-    return _t_test(mean(variant) - mean(baseline), error, len(variant) + len(baseline) - 2)
+    return _t_test(stats.ttest_ind, variant, baseline) if _pooled_stdev(variant, baseline) else None
 
 
 def welch_test(ours: Values, theirs: Values) -> Test | None:
-    if _pooled_stdev(ours, theirs) is None:
-        return None
-    shares = [(statistics.variance(each) / len(each), len(each) - 1) for each in (ours, theirs)]
-    variance = sum(share for share, _ in shares)
-    freedom = variance**2 / sum(share**2 / degrees for share, degrees in shares)
-    return _t_test(mean(ours) - mean(theirs), math.sqrt(variance), freedom)
+    welch = partial(stats.ttest_ind, equal_var=False)
+    return _t_test(welch, ours, theirs) if _pooled_stdev(ours, theirs) else None
 
 
 def one_sample_test(values: Values) -> Test | None:
     """Given the differences within pairs, this is the paired test."""
-    spread = stdev(values)
-    if spread is None or spread < _NOISE:
-        return None
-    return _t_test(mean(values), spread / math.sqrt(len(values)), len(values) - 1)
+    return _t_test(stats.ttest_1samp, values, 0) if (stdev(values) or 0) >= _NOISE else None
 
 
 def variance_drop_p(variant: Values, baseline: Values) -> float | None:
@@ -65,7 +51,7 @@ def variance_drop_p(variant: Values, baseline: Values) -> float | None:
     after, before = stdev(variant), stdev(baseline)
     if after is None or before is None or min(after, before) < _NOISE:
         return None
-    return float(scipy.stats.f.cdf((after / before) ** 2, len(variant) - 1, len(baseline) - 1))
+    return float(stats.f.cdf((after / before) ** 2, len(variant) - 1, len(baseline) - 1))
 
 
 def holm(p_values: Sequence[float | None]) -> list[float | None]:
@@ -79,17 +65,17 @@ def holm(p_values: Sequence[float | None]) -> list[float | None]:
 
 def seeds_needed(variant: Values, baseline: Values) -> int | None:
     """Runs per side for the paper's test to detect the observed gain; MAX_SEEDS + 1 if more."""
-    spread, gain = _pooled_stdev(variant, baseline), mean(variant) - mean(baseline)
+    spread, gain = (
+        _pooled_stdev(variant, baseline),
+        statistics.fmean(variant) - statistics.fmean(baseline),
+    )
     if spread is None or gain < _NOISE:
         return None
 
     def enough(runs: int) -> bool:
         freedom, shift = 2 * runs - 2, gain / spread * math.sqrt(runs / 2)
         # Far past any threshold, where scipy's noncentral t can give NaN.
-        return (
-            shift > 20
-            or scipy.stats.nct.sf(scipy.stats.t.isf(ALPHA, freedom), freedom, shift) >= POWER
-        )
+        return shift > 20 or stats.nct.sf(stats.t.isf(ALPHA, freedom), freedom, shift) >= POWER
 
     return bisect.bisect_left(range(MAX_SEEDS + 1), True, lo=2, key=enough)
 
@@ -102,7 +88,9 @@ def _pooled_stdev(first: Values, second: Values) -> float | None:
     return spread if spread >= _NOISE else None
 
 
-def _t_test(difference: float, error: float, freedom: float) -> Test:
-    margin = error * float(scipy.stats.t.isf(ALPHA / 2, freedom))
-    p_value = float(scipy.stats.t.sf(difference / error, freedom))
-    return Test(p_value, difference - margin, difference + margin)
+def _t_test(test: Callable[..., Any], *samples: object) -> Test:
+    with warnings.catch_warnings(action="ignore"):  # about one side whose runs are all equal
+        result = test(*samples)
+    return Test(
+        float(stats.t.sf(result.statistic, result.df)), *map(float, result.confidence_interval())
+    )

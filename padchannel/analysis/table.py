@@ -1,4 +1,4 @@
-"""A table as text, ready for any format, and how its numbers are written."""
+"""Tables and charts, ready for any format, and how their numbers are written."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -46,6 +46,17 @@ class Table:
         return replace(self, header=header, rows=rows)
 
 
+@dataclass(frozen=True)
+class Chart:
+    #: Its path within the report, without the suffix.
+    stem: str
+    title: str
+    note: str
+    inches: float
+    pdf: bytes
+    png: bytes
+
+
 def number(value: float | None, form: str = "", unit: str = "") -> str:
     return DASH if value is None else f"{value:{form}}{unit}"
 
@@ -58,9 +69,7 @@ def change(value: float | None) -> str:
     return number(value, "+.3f", "%")
 
 
-def probability(p: float | Test | None, digits: int = 4) -> str:
-    if isinstance(p, Test):
-        p = p.p_value
+def probability(p: float | None, digits: int = 4) -> str:
     if p is not None and p < 10**-digits:
         return f"<{10**-digits:.{digits}f}"
     return number(p, f".{digits}f")

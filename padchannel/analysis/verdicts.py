@@ -3,38 +3,38 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
-from padchannel.analysis.comparison import Comparison, Comparisons, Sample
+from padchannel.analysis.comparison import Arm, Comparison, Comparisons
 from padchannel.analysis.names import BASELINE, model_title, variant_title
 from padchannel.analysis.statistics import ALPHA
 from padchannel.analysis.table import interval
 
 
-def verdict(samples: Sequence[Sample], comparisons: Comparisons) -> str:
-    model = samples[0].model
-    compared = [versus for each in samples if (versus := comparisons.get((model, each.variant)))]
+def verdict(arms: Sequence[Arm], comparisons: Comparisons) -> str:
+    model = arms[0].model
+    compared = [versus for each in arms if (versus := comparisons.get((model, each.variant)))]
     # Variants with the same outcome share a clause.
     outcomes = defaultdict(list)
     for each in compared:
         outcomes[_outcome(each)].append(_estimate(each, brief=len(compared) > 1))
     clauses = [outcome.format(_listed(estimates)) for outcome, estimates in outcomes.items()]
     if not compared:
-        which = "only" if samples[0].variant == BASELINE else "no"
+        which = "only" if arms[0].variant == BASELINE else "no"
         clauses.append(f"there are {which} baseline runs, so nothing can be compared")
 
-    tested = {each.sample.variant: p for each in compared if (p := each.variance_p) is not None}
+    tested = {each.arm.variant: p for each in compared if (p := each.variance_p) is not None}
     if steadier := [variant_title(variant) for variant, p in tested.items() if p < ALPHA]:
         clauses.append(f"the variance is lower with {_listed(steadier)}, by an uncorrected test")
     elif tested:
         clauses.append("there is no significant drop in variance")
 
-    complete = all(sample.complete for sample in samples)
+    complete = all(arm.complete for arm in arms)
     caveat = "" if complete else " (provisional, as incomplete runs are counted)"
     return f"{model_title(model)}: {'; '.join(clauses)}{caveat}."
 
 
 def _outcome(comparison: Comparison) -> str:
-    test, paired = comparison.test, comparison.paired_test
-    if min(len(comparison.sample.runs), len(comparison.baseline.runs)) < 2:
+    test, paired = comparison.test, comparison.paired_p
+    if min(len(comparison.arm.runs), len(comparison.baseline.runs)) < 2:
         return "a single run cannot tell the effect of {} from chance"
     if test is None or comparison.holm_p is None:
         return "runs that do not vary allow no test of {}"
@@ -44,14 +44,14 @@ def _outcome(comparison: Comparison) -> str:
         return "a gain from {} passes the paper's test but not Holm's correction"
     if test.high < 0:
         return "the runs show a loss from {}"
-    if paired and paired.p_value < ALPHA:
+    if paired is not None and paired < ALPHA:
         return "only the uncorrected paired test finds a gain from {}"
     return "the runs do not establish a gain from {}"
 
 
 def _estimate(comparison: Comparison, brief: bool) -> str:
     bounds = f", 95% interval {interval(comparison.test)}" if comparison.test and not brief else ""
-    return f"{variant_title(comparison.sample.variant)} ({comparison.gain:+.3f} points{bounds})"
+    return f"{variant_title(comparison.arm.variant)} ({comparison.mean_diff:+.3f} points{bounds})"
 
 
 def _listed(items: Sequence[str]) -> str:

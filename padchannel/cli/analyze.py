@@ -1,14 +1,8 @@
 """Turn run folders, console logs and CSV files into the paper's tables and figures."""
 
 import argparse
-import shutil
-import sys
-from collections.abc import Sequence
+from dataclasses import fields
 from pathlib import Path
-from typing import TYPE_CHECKING
-
-if TYPE_CHECKING:
-    from padchannel.analysis.report import Options
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -53,36 +47,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from padchannel.analysis.report import Options
-    from padchannel.analysis.sources.logs import LogOptions
+    from padchannel.analysis.formats.files import publish_report
+    from padchannel.analysis.run import Options
 
-    ignore = [name.replace("-", "_") for name in arguments.ignore]
-    options = Options(
-        include_unfinished=arguments.include_unfinished,
-        include_partial=arguments.include_partial,
-        level=arguments.level,
-        logs=LogOptions(arguments.model, arguments.variant, ignore),
-    )
-    report(arguments.paths, arguments.out, options)
-
-
-def report(
-    paths: Sequence[Path], out: Path | None = None, options: "Options | None" = None
-) -> None:
-    """Print the tables for the runs in `paths` and, given `out`, write the whole report there."""
-    from padchannel.analysis.formats.terminal import report_text
-    from padchannel.analysis.manifest import replace_report
-    from padchannel.analysis.report import Options, build_report
-
-    built = build_report(paths, options or Options(), count_ahead=True)
-    if out is not None:
-        from padchannel.analysis.output import report_files
-
-        # Written first, so that `| head` cannot lose the files.
-        replace_report(out, report_files(built))
-    text = report_text(built, shutil.get_terminal_size().columns)
-    if out is not None:
-        text += f"\n\nTables and figures: {out / 'report.html'}"
-    # A name that the terminal's encoding lacks is no reason to show nothing.
-    encoding = sys.stdout.encoding or "utf-8"
-    print(text.encode(encoding, "backslashreplace").decode(encoding))
+    given = {field.name: getattr(arguments, field.name) for field in fields(Options)}
+    given["ignore"] = [name.replace("-", "_") for name in arguments.ignore]
+    publish_report(arguments.paths, arguments.out, Options(**given))

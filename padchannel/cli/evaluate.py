@@ -1,10 +1,11 @@
 """Score a checkpoint or a run folder on a validation set."""
 
 import argparse
+from functools import partial
 from pathlib import Path
 
 from padchannel.cli.flags import add_settings, typed_settings
-from padchannel.config import TrainConfig
+from padchannel.config_files import resolve
 
 _FROM_CHECKPOINT = "by default the checkpoint's, or else"
 _HELP = {
@@ -32,9 +33,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    settings = typed_settings(arguments)
-    TrainConfig.of(settings).required_data_path()
+    from padchannel.evaluation.command import evaluate, open_weights
 
-    from padchannel.training.evaluation import evaluate
-
-    evaluate(arguments.checkpoint, settings)
+    evaluate(*resolve({}, typed_settings(arguments), partial(open_weights, arguments.checkpoint)))

@@ -1,10 +1,11 @@
 """Flags made from the declarations in config.py."""
 
 import argparse
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from typing import Any, Literal, get_args, get_origin
 
 from padchannel.config import Launch, Recipe, Subject, TrainConfig, aliases, expand_shorthand
+from padchannel.config_files import read_config, resolve
 
 
 def add_settings(
@@ -39,6 +40,26 @@ def add_settings(
                     default=argparse.SUPPRESS,
                     help="short for --variant pad-channel",
                 )
+
+
+def add_training_flags(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--config", help="a YAML file of settings, or a shipped one: resnet50, ...")
+    add_settings(parser, TrainConfig.model_fields)
+
+
+def training_settings(arguments: argparse.Namespace) -> tuple[TrainConfig, Any]:
+    """The settings of `train` or `tune`, and the checkpoint that they name, if any."""
+
+    def load(given: TrainConfig) -> tuple[Any, Mapping[str, Any]]:
+        if given.resume is None and not given.test_only:
+            return None, {}
+        from padchannel.evaluation.command import open_for_test_only
+        from padchannel.training.resume import open_for_resume
+
+        return (open_for_test_only if given.test_only else open_for_resume)(given)
+
+    file = read_config(arguments.config) if arguments.config else {}
+    return resolve(file, typed_settings(arguments), load)
 
 
 def typed_settings(arguments: argparse.Namespace) -> dict[str, Any]:

@@ -6,7 +6,7 @@ import sys
 from importlib import import_module
 
 from padchannel.errors import PadChannelError, Stopped, explain
-from padchannel.signals import Interrupted, interrupting
+from padchannel.signals import interrupting
 
 COMMANDS = ("train", "tune", "evaluate", "analyze", "demo", "study", "status", "pack", "inspect")
 
@@ -18,13 +18,15 @@ def main(argv: list[str] | None = None) -> int:
             arguments = _parser(argv).parse_args(argv)
             arguments.command(arguments)
             sys.stdout.flush()
-    except Interrupted as interruption:
-        return _fail(Stopped(interruption.signal_number))
+    except Stopped as stopped:
+        print(stopped, file=sys.stderr)
+        return stopped.exit_status
     except BrokenPipeError:  # as in `padchannel status runs | head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
     except (PadChannelError, OSError) as error:
-        return _fail(explain(error))
+        print(f"error: {explain(error)}", file=sys.stderr)
+        return explain(error).exit_status
     return 0
 
 
@@ -40,8 +42,3 @@ def _parser(argv: list[str]) -> argparse.ArgumentParser:
         command.add_arguments(subparser)
         subparser.set_defaults(command=command.run)
     return parser
-
-
-def _fail(error: PadChannelError) -> int:
-    print(error if isinstance(error, Stopped) else f"error: {error}", file=sys.stderr)
-    return error.exit_status

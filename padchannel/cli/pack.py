@@ -4,9 +4,11 @@ Run the same command again to continue after an interruption, or to check and re
 """
 
 import argparse
-import sys
 import time
 from pathlib import Path
+from typing import Any
+
+from padchannel.terminal import Terminal
 
 _SECONDS_BETWEEN_LOG_LINES = 30
 
@@ -17,36 +19,21 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from rich.progress import Progress, TaskID
+    from padchannel.data.pack.writing import pack
 
-    from padchannel.data.index import Index
-    from padchannel.data.packing import pack
+    printed = time.monotonic()
 
-    def announce(split: str, index: Index) -> None:
-        print(f"{split}: {index.describe()}", flush=True)
+    def show(stage: str, done: int, total: int) -> None:
+        nonlocal printed
+        due = done == total or time.monotonic() - printed >= _SECONDS_BETWEEN_LOG_LINES
+        printed = time.monotonic() if due else printed
+        terminal.progress(stage, done, total, line=f"{stage}: {done / total:.0%}" if due else "")
 
-    print(f"Reading {arguments.source}", flush=True)
+    def announce(split: str, index: Any) -> None:
+        terminal.say(f"{split}: {index.describe()}")
 
-    # Redrawn from this thread, since packing forks and a drawing thread might hold a lock then.
-    terminal = sys.stdout.isatty()
-    interval = 0.2 if terminal else _SECONDS_BETWEEN_LOG_LINES
-    tasks: dict[str, TaskID] = {}
-    shown = time.monotonic()
-    with Progress(auto_refresh=False, disable=not terminal) as bars:
-
-        def show(stage: str, done: int, total: int) -> None:
-            nonlocal shown
-            if done < total and time.monotonic() - shown < interval:
-                return
-            shown = time.monotonic()
-            if not terminal:
-                print(f"{stage}: {done / total:.0%}", flush=True)
-                return
-            if stage not in tasks:
-                tasks[stage] = bars.add_task(stage, total=total)
-            bars.update(tasks[stage], completed=done, refresh=True)
-
+    with Terminal() as terminal:
+        terminal.say(f"Reading {arguments.source}")
         pack(arguments.source, arguments.destination, announce, show)
-
     size = sum(path.stat().st_size for path in arguments.destination.expanduser().iterdir())
     print(f"Packed {size / 1e6:,.1f} MB. Use it with --data-path {arguments.destination}")

@@ -5,7 +5,7 @@ import json
 from pathlib import Path
 
 from padchannel.study.status import RunStatus, StudyStatus, study_status
-from padchannel.units import duration, speed
+from padchannel.terminal import aligned, duration, speed
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -18,11 +18,8 @@ def run(arguments: argparse.Namespace) -> None:
     if arguments.json:
         print(json.dumps(study, default=vars, indent=2))
         return
-    width = max(len(run.name) for run in study.runs)
     header = ("Run", "State", "Epoch", "Best top-1", "img/s", "Left")
-    for name, state, *figures in [header, *map(_row, study.runs)]:
-        print(f"{name:{width}}  {state:8}" + "".join(f"{figure:>11}" for figure in figures))
-    print()
+    print(aligned([header, *map(_row, study.runs)], text_columns=2), end="\n\n")
     for failed in study.runs:
         if failed.error:
             print(f"{failed.name} failed: {failed.error}")

@@ -5,17 +5,14 @@ time, or in several copies at once. With --device cuda, the default, every GPU t
 """
 
 import argparse
-import shutil
-import textwrap
-from collections.abc import Sequence
-from itertools import chain
 
+from padchannel.child import Child
 from padchannel.cli.flags import add_settings, typed_settings
 from padchannel.config import TrainConfig
 from padchannel.errors import InputError, PadChannelError
-from padchannel.runs.record import DatasetRecord
+from padchannel.study.forecast import dry_run
+from padchannel.study.launch import launch
 from padchannel.study.plan import AXES, PER_RUN_ONLY, Plan, check_folders, create_folders, read_plan
-from padchannel.units import duration, speed
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -53,11 +50,11 @@ def add_study_flags(parser: argparse.ArgumentParser, help: dict[str, str] | None
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from padchannel.child import Child
-    from padchannel.study.launch import launch
-
     only = {axis: getattr(arguments, axis) for axis in AXES}
-    plan = read_plan(arguments.study, typed_settings(arguments), only)
+    _carry_out(read_plan(arguments.study, typed_settings(arguments), only), arguments)
+
+
+def _carry_out(plan: Plan, arguments: argparse.Namespace) -> None:
     runs = plan.runs
     if runs[0].config.data_path or not arguments.dry_run:
         runs[0].config.required_data_path()
@@ -72,7 +69,8 @@ def run(arguments: argparse.Namespace) -> None:
     ).result()
     check_folders(plan, dataset)
     if arguments.dry_run:
-        _print_forecast(Plan(plan.root, runs), devices, dataset, arguments.tune)
+        for paragraph in dry_run(Plan(plan.root, runs), devices, dataset, arguments.tune):
+            print(f"\n{paragraph}", flush=True)
         return
     create_folders(plan)
     failures = launch(runs, devices[: len(runs)])
@@ -81,9 +79,9 @@ def run(arguments: argparse.Namespace) -> None:
     try:
         # In a job array, the last task to finish reports for all.
         if finished and (arguments.run is None or len(finished) == len(plan.runs)):
-            from padchannel.cli.analyze import report
+            from padchannel.analysis.formats.files import publish_report
 
-            report([plan.root], out=plan.root / "report")
+            publish_report([plan.root], plan.root / "report")
     except (PadChannelError, OSError) as error:
         if not failures:
             raise
@@ -91,68 +89,3 @@ def run(arguments: argparse.Namespace) -> None:
     if failures:
         reasons = "".join(f"\n  {name}: {reason}" for name, reason in failures.items())
         raise PadChannelError(f"{len(failures)} of {len(runs)} runs failed:{reasons}")
-
-
-def _print_forecast(
-    plan: Plan, devices: Sequence[str], dataset: DatasetRecord | None, tune: bool
-) -> None:
-    from padchannel.study.forecast import IMAGENET, Forecast, Forecaster, epochs_left
-
-    def cells(forecast: Forecast | None, devices: int = 1) -> list[str]:
-        if forecast is None:
-            return ["-", "-"]
-        days = f"{forecast.seconds(devices) / 86400:,.2f}"
-        return [speed(forecast.images_per_second), days + "*" * forecast.tuning_ahead]
-
-    def show(name: object, *figures: object) -> None:
-        print(f"{name:{width}}" + "".join(f"{figure:>13}" for figure in figures), flush=True)
-
-    print(
-        "\nRuns, in the order that --run counts from 0:",
-        textwrap.fill(" ".join(run.name for run in plan.runs), 100, break_on_hyphens=False),
-        sep="\n",
-    )
-    runs = [run for run in plan.runs if not run.finished()]
-    if not runs:
-        print("\nAll are finished.")
-        return
-    forecaster, rows = Forecaster(devices, dataset or IMAGENET, tune), []
-    parts = {
-        run.config.model: [r for r in runs if r.config.model == run.config.model] for run in runs
-    }
-    for name, part in (parts | {"Total": runs}).items():
-        sharing = len(devices) if part is runs else 0
-        both = (cells(forecaster.forecast(part, amp), sharing or 1) for amp in (False, True))
-        disk = f"{forecaster.new_bytes(part, sharing) / 1e9:,.1f}"
-        rows.append([name, len(part), sum(map(epochs_left, part)), *chain(*both), disk])
-    width = max(len(str(row[0])) for row in rows)
-    print()
-    show(
-        "Model",
-        "Runs",
-        "Epochs left",
-        "fp32 img/s",
-        "fp32 days",
-        "--amp img/s",
-        "--amp days",
-        "Disk GB",
-    )
-    for row in rows:
-        show(*row)
-
-    own = forecaster.forecast(runs, runs[0].config.amp)
-    assert own is not None
-    seconds, needed = own.seconds(len(devices)), forecaster.new_bytes(runs, len(devices))
-    existing = next(folder for folder in (plan.root, *plan.root.parents) if folder.exists())
-    free = shutil.disk_usage(existing).free
-    print(f"\nDisk: {needed / 1e9:,.1f} GB more in {plan.root}, with {free / 1e9:,.1f} GB free")
-    print(
-        f"Time: about {seconds / 86400:,.1f} days ({duration(seconds)}) on {', '.join(devices)}, "
-        "estimated from a few seconds of each model"
-    )
-    if dataset is None:
-        print(
-            "That is for ImageNet-1K and a loader that keeps up. --data-path times the loader too."
-        )
-    if any("*" in str(cell) for row in rows for cell in row):
-        print("* Before tuning, which the study does as it goes. Add --tune to do that now.")

@@ -6,28 +6,16 @@ file, which overrides the default.
 
 import argparse
 
-from padchannel.cli.flags import add_settings, typed_settings
-from padchannel.config import TrainConfig
-from padchannel.config_files import read_config
+from padchannel.cli.flags import add_training_flags, training_settings
 
-
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--config", help="a YAML file of settings, or a shipped one: resnet50, ...")
-    add_settings(parser, TrainConfig.model_fields)
+add_arguments = add_training_flags
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from_file = read_config(arguments.config) if arguments.config else {}
-    settings = from_file | typed_settings(arguments)
-    config = TrainConfig.of(settings)
-    if config.resume is None:
-        config.required_data_path()
+    config, checkpoint = training_settings(arguments)
+    config.required_data_path()
 
-    if config.test_only:
-        from padchannel.training.evaluation import evaluate_only
+    from padchannel.evaluation.command import evaluate
+    from padchannel.training.run import train
 
-        evaluate_only(settings)
-    else:
-        from padchannel.training.run import train
-
-        train(settings)
+    (evaluate if config.test_only else train)(config, checkpoint)

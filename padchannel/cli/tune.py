@@ -8,24 +8,20 @@ import json
 import sys
 from functools import partial
 
-from padchannel.cli.flags import add_settings, typed_settings
-from padchannel.config import TrainConfig
-from padchannel.config_files import read_config
+from padchannel.cli.flags import add_training_flags, training_settings
 from padchannel.errors import PadChannelError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--config", help="a YAML file of settings, or a shipped one: resnet50, ...")
+    add_training_flags(parser)
     parser.add_argument("--json", action="store_true", help="print JSON, for scripts")
-    add_settings(parser, TrainConfig.model_fields)
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from_file = read_config(arguments.config) if arguments.config else {}
-    config = TrainConfig.of(from_file | typed_settings(arguments))
+    config, _ = training_settings(arguments)
 
-    from padchannel.training.checks import check_image_sizes
-    from padchannel.training.devices import describe_device, find_device
+    from padchannel.hardware.devices import describe_device, find_device
+    from padchannel.training.run import check_image_sizes
     from padchannel.training.tuning.choice import bits_repeat
     from padchannel.training.tuning.search import SETTINGS, Tuner
 

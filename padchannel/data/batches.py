@@ -7,15 +7,14 @@ from typing import NamedTuple
 import numpy as np
 
 from padchannel.data import sampling
-from padchannel.data.index import Index
-from padchannel.data.messages import reason
-from padchannel.data.pictures import Picture, open_picture
+from padchannel.data.decode.pictures import Picture, open_picture
+from padchannel.data.index.packs import PACK, REPAIR
+from padchannel.data.index.table import Index
+from padchannel.data.pack.records import open_record
 from padchannel.data.pixel_cache import PixelCache
 from padchannel.data.presets import EvalPreset, TrainPreset
-from padchannel.data.records import open_record
-from padchannel.data.scanners.packs import PACK, REPAIR
 from padchannel.data.transforms import auto_augment, eval_pixels, train_pixels
-from padchannel.errors import InputError
+from padchannel.errors import InputError, reason
 
 
 class Job(NamedTuple):

@@ -8,15 +8,13 @@ from pathlib import Path
 
 import numpy as np
 
-from padchannel.data.imagenet import imagenet_classes
-from padchannel.data.index import Index
-from padchannel.data.index_cache import cached_scan
-from padchannel.data.layouts import UNSPLIT, find_sources, not_found
-from padchannel.data.messages import reason, some
-from padchannel.data.scanners.packs import PACK
-from padchannel.data.scanners.parquet import PARQUET
-from padchannel.data.scanners.source import Source
-from padchannel.errors import InputError
+from padchannel.data.index.classes import imagenet_classes
+from padchannel.data.index.layouts import UNSPLIT, find_sources, not_found
+from padchannel.data.index.packs import PACK
+from padchannel.data.index.parquet import PARQUET
+from padchannel.data.index.storage import cached_scan
+from padchannel.data.index.table import Index, Source
+from padchannel.errors import InputError, reason, some
 
 SPLITS = {"train": "training split", "val": "validation split with labels"}
 

@@ -3,20 +3,19 @@
 import math
 from collections import deque
 from collections.abc import Iterator
+from contextlib import AbstractContextManager
 from functools import partial
 from pathlib import Path
-from typing import Self
 
 import numpy as np
 import torch
 
 from padchannel.data import sampling
 from padchannel.data.batches import Filler, Job
-from padchannel.data.cores import usable_cores
 from padchannel.data.dataset import check_split, open_split
-from padchannel.data.index import Index
+from padchannel.data.index.table import Index
 from padchannel.data.presets import EvalPreset, TrainPreset
-from padchannel.data.workers import Workers
+from padchannel.data.workers import Workers, usable_cores
 from padchannel.errors import InputError
 
 Batch = tuple[torch.Tensor, torch.Tensor]
@@ -25,7 +24,7 @@ Batch = tuple[torch.Tensor, torch.Tensor]
 MAX_DEFAULT_WORKERS = 32
 
 
-class ImageLoader:
+class ImageLoader(AbstractContextManager["ImageLoader"]):
     """Yields uint8 images (N x 3 x H x W, channels-last) and int64 labels. Each pass is an epoch.
 
     The "train" split is shuffled, and every rank gets as many images as any other. The "val"
@@ -90,9 +89,6 @@ class ImageLoader:
         if self._pool is not None:
             self._pool.close()
             self._pool = None
-
-    def __enter__(self) -> Self:
-        return self
 
     def __exit__(self, *exception: object) -> None:
         self.close()

@@ -13,8 +13,8 @@ import numpy as np
 import PIL
 import xxhash
 
-from padchannel.data.cache import cache_file
-from padchannel.data.index import Index
+from padchannel.caches import cache_file
+from padchannel.data.index.table import Index
 from padchannel.data.presets import EvalPreset
 
 _CHECKSUM_BYTES = 8

@@ -1,72 +1,37 @@
-"""How an image becomes a square of pixels. The defaults are torchvision's ImageNet recipe."""
+"""How an image becomes a square of pixels. config.py has the defaults and the limits."""
 
 from dataclasses import dataclass
-from typing import Literal, get_args
 
-from padchannel.errors import InputError, suggest
+from padchannel.config import TrainConfig
 
-Interpolation = Literal[
-    "nearest", "nearest-exact", "bilinear", "bicubic", "box", "hamming", "lanczos"
-]
-AutoAugment = Literal["ra", "ta_wide", "augmix", "imagenet", "cifar10", "svhn"]
-INTERPOLATIONS: tuple[str, ...] = get_args(Interpolation)
-AUTO_AUGMENTS: tuple[str, ...] = get_args(AutoAugment)
-MAX_SIZE = 8192
+_DEFAULT = TrainConfig()
 
-# Pillow shears and rotates with these alone.
-_AFFINE_INTERPOLATIONS = INTERPOLATIONS[:4]
+
+class _Preset:
+    def __post_init__(self) -> None:
+        split = "train" if isinstance(self, TrainPreset) else "val"
+        settings = {n: n if n in TrainConfig.model_fields else f"{split}_{n}" for n in vars(self)}
+        given = {settings[name]: value for name, value in vars(self).items()}
+        checked = TrainConfig.of(given, type(self).__name__)
+        vars(self).update({name: getattr(checked, key) for name, key in settings.items()})
 
 
 @dataclass(frozen=True)
-class TrainPreset:
+class TrainPreset(_Preset):
     """A random resized crop, a flip half of the time, then any automatic augmentation."""
 
-    crop_size: int = 224
-    crop_scale: tuple[float, float] = (0.08, 1.0)
-    interpolation: str = "bilinear"
+    crop_size: int = _DEFAULT.train_crop_size
+    crop_scale: tuple[float, float] = _DEFAULT.train_crop_scale
+    interpolation: str = _DEFAULT.interpolation
     auto_augment: str | None = None
-    ra_magnitude: int = 9
-    augmix_severity: int = 3
-
-    def __post_init__(self) -> None:
-        _check_range("crop_size", self.crop_size, 1, MAX_SIZE)
-        _check_choice("interpolation", self.interpolation, INTERPOLATIONS)
-        if len(self.crop_scale) != 2 or not 0 < self.crop_scale[0] <= self.crop_scale[1] <= 1:
-            raise InputError(
-                f"crop_scale is {self.crop_scale}; give the least and the greatest share of the "
-                "image's area, such as (0.08, 1.0)."
-            )
-        if self.auto_augment is not None:
-            _check_choice("auto_augment", self.auto_augment, AUTO_AUGMENTS)
-            _check_choice(
-                "With auto_augment, interpolation", self.interpolation, _AFFINE_INTERPOLATIONS
-            )
-            _check_range("ra_magnitude", self.ra_magnitude, 0, 30)
-            _check_range("augmix_severity", self.augmix_severity, 1, 10)
+    ra_magnitude: int = _DEFAULT.ra_magnitude
+    augmix_severity: int = _DEFAULT.augmix_severity
 
 
 @dataclass(frozen=True)
-class EvalPreset:
+class EvalPreset(_Preset):
     """The shorter side resized to `resize_size`, then the central `crop_size` square."""
 
-    resize_size: int = 256
-    crop_size: int = 224
-    interpolation: str = "bilinear"
-
-    def __post_init__(self) -> None:
-        _check_range("resize_size", self.resize_size, 1, MAX_SIZE)
-        _check_range("crop_size", self.crop_size, 1, MAX_SIZE)
-        _check_choice("interpolation", self.interpolation, INTERPOLATIONS)
-
-
-def _check_range(name: str, value: int, least: int, most: int) -> None:
-    if not isinstance(value, int) or not least <= value <= most:
-        raise InputError(f"{name} is {value!r}; give a whole number from {least} to {most}.")
-
-
-def _check_choice(name: str, value: str, choices: tuple[str, ...]) -> None:
-    if value not in choices:
-        raise InputError(
-            f"{name} cannot be {value!r}; choose from {', '.join(choices)}."
-            + suggest(str(value), choices)
-        )
+    resize_size: int = _DEFAULT.val_resize_size
+    crop_size: int = _DEFAULT.val_crop_size
+    interpolation: str = _DEFAULT.interpolation

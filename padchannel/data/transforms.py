@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from PIL import Image
 
-from padchannel.data.pictures import Box, Picture, check_size, whole
+from padchannel.data.decode.pictures import Box, Picture, check_size, whole
 from padchannel.data.presets import EvalPreset, TrainPreset
 
 # The use of each of an image's draws. The first twenty are ten tries at a crop's area and ratio.

@@ -6,6 +6,7 @@ script again. The shared memory is anonymous, so Docker's small /dev/shm does no
 """
 
 import gc
+import math
 import mmap
 import os
 import signal
@@ -14,10 +15,11 @@ import weakref
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from multiprocessing.connection import Connection, Pipe, wait
+from pathlib import Path
 from queue import SimpleQueue
-from typing import Any, NamedTuple, NoReturn, Self
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
@@ -34,7 +36,7 @@ class _Lane(NamedTuple):
     memory: np.ndarray
 
 
-class Workers:
+class Workers(AbstractContextManager):
     """Runs `work(job, memory)` in `count` processes. `memory` is an array of `shape` bytes."""
 
     def __init__(
@@ -59,9 +61,6 @@ class Workers:
         for turn in range(_LANES_PER_WORKER):
             for lane in lanes[turn::_LANES_PER_WORKER]:
                 self._idle.put(lane)
-
-    def __enter__(self) -> Self:
-        return self
 
     def __exit__(self, *exception: object) -> None:
         self.close()
@@ -160,3 +159,29 @@ def _stop(owner: int, children: list[int], lanes: list[_Lane], threads: ThreadPo
     # Each connection closes when the last thread that holds it lets go.
     threads.shutdown(wait=False, cancel_futures=True)
     lanes.clear()
+
+
+def usable_cores() -> int:
+    """The cores that affinity and the container's quota allow, shared among torchrun's ranks."""
+    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    cores = min([allowed or 1, *cpu_quotas(Path("/sys/fs/cgroup"), Path("/proc/self/cgroup"))])
+    return max(1, cores // int(os.environ.get("LOCAL_WORLD_SIZE", "1")))
+
+
+def cpu_quotas(mount: Path, membership: Path) -> Iterator[int]:
+    """The limits, in cores, of our control group and those above it."""
+    groups = {Path()}
+    with suppress(OSError):
+        for line in membership.read_text().splitlines():
+            _, controllers, name = line.split(":", 2)
+            if not controllers or "cpu" in controllers.split(","):
+                group = Path(name.lstrip("/"))
+                groups.update([group, *group.parents])
+    for group in groups:
+        version_2 = [mount / group / "cpu.max"]
+        version_1 = [mount / "cpu" / group / f"cpu.cfs_{part}_us" for part in ("quota", "period")]
+        for files in (version_2, version_1):
+            with suppress(OSError, ValueError):  # No such file, or a quota of "max".
+                quota, period = map(int, " ".join(file.read_text() for file in files).split())
+                if quota > 0:
+                    yield math.ceil(quota / period)

@@ -9,6 +9,7 @@ from padchannel.errors import InputError, suggest
 from padchannel.nn import variants
 from padchannel.nn.layers import BorderConv2d, SideBranch
 from padchannel.nn.survey import Survey
+from padchannel.registry import variant_names
 
 Model = TypeVar("Model", bound=nn.Module)
 
@@ -22,7 +23,7 @@ def convert(
     since a layer that gains a channel gets a new weight.
 
     Args:
-        variant: One of `padchannel.nn.variants.variant_names()`.
+        variant: One of those in docs/variants.md.
         zero_init: Start new weights at zero, so that a pretrained model's outputs stay the same.
         example: What to call the model with, if a batch of images alone will not do. A tuple
             holds several arguments, of which the first is the images.
@@ -30,7 +31,7 @@ def convert(
     Raises:
         ValueError: The variant would have no effect on this model, or cannot be applied to it.
     """
-    names = variants.variant_names()
+    names = variant_names()
     if variant not in names:
         raise InputError(
             f"Unknown variant '{variant}'.{suggest(str(variant), names)} "

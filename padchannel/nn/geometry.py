@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from numbers import Integral
-from typing import Any, overload
+from typing import Any
 
 from padchannel.errors import InputError
 
@@ -64,26 +64,6 @@ def same_padding(size: int, span: int, stride: int) -> tuple[int, int]:
     return total // 2, total - total // 2
 
 
-@overload
-def output_size(
-    size: int,
-    kernel_size: int,
-    *,
-    padding: int | str = ...,
-    stride: int = ...,
-    dilation: int = ...,
-    ceil_mode: bool = ...,
-) -> int: ...
-@overload
-def output_size(
-    size: PerAxis,
-    kernel_size: PerAxis,
-    *,
-    padding: Padding = ...,
-    stride: PerAxis = ...,
-    dilation: PerAxis = ...,
-    ceil_mode: bool = ...,
-) -> int | tuple[int, ...]: ...
 def output_size(
     size: PerAxis,
     kernel_size: PerAxis,
@@ -92,7 +72,7 @@ def output_size(
     stride: PerAxis = 1,
     dilation: PerAxis = 1,
     ceil_mode: bool = False,
-) -> int | tuple[int, ...]:
+) -> Any:
     """The output size of a convolution or pooling layer: floor((n - k + p) / s) + 1.
 
     As in torch, each argument is a number or one number per axis, and `padding` is per side, so

@@ -15,7 +15,7 @@ from torch.overrides import TorchFunctionMode
 from padchannel.errors import InputError, suggest
 from padchannel.nn.convert import convert
 from padchannel.nn.tracing import trace
-from padchannel.nn.variants import variant_names
+from padchannel.registry import variant_names
 
 StateDict = Mapping[str, Tensor]
 

@@ -2,7 +2,7 @@
 
 import copy
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, NamedTuple
@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
+from torch.utils._pytree import tree_leaves
 
 from padchannel.errors import InputError
 from padchannel.nn.border import Sides, padding_sides
@@ -146,11 +147,11 @@ class _Recorder(TorchFunctionMode):
         is_idle = func is nn.functional.batch_norm and args[0].is_meta
         result = args[0].new_empty(args[0].shape) if is_idle else func(*args, **kwargs)
         name = getattr(func, "__name__", "").removesuffix("_with_indices")
-        outputs = list(_tensors(args[0] if name == "__setitem__" else result))
+        outputs = _tensors(args[0] if name == "__setitem__" else result)
         if not outputs:
             return result
         self.trace.calls.append((name, args, outputs[0]))
-        inputs = _tensors([args, list(kwargs.values())])
+        inputs = _tensors([args, kwargs])
         origins = [self._origins[id(tensor)] for tensor in inputs if id(tensor) in self._origins]
         # A call such as `contiguous` may hand back its input, padding and all.
         if not origins or (len(origins) == 1 and result is origins[0].tensor and name[-1:] != "_"):
@@ -227,9 +228,5 @@ def _pair(value: Any) -> tuple[int, int]:
     return (value[0], value[-1]) if isinstance(value, tuple | list) else (value, value)
 
 
-def _tensors(value: Any) -> Iterator[Tensor]:
-    if isinstance(value, Tensor):
-        yield value
-    elif isinstance(value, tuple | list | dict):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from _tensors(item)
+def _tensors(value: Any) -> list[Tensor]:
+    return [leaf for leaf in tree_leaves(value) if isinstance(leaf, Tensor)]

@@ -39,6 +39,8 @@ class Checkpoint:
     history: list[Metrics] = field(default_factory=list)
     format_version: int | None = None
     """None for a file that another program wrote."""
+    origin: Path = Path()
+    """Where it was read from, which is not saved."""
 
     def __post_init__(self) -> None:
         if "amp" in self.settings:  # the only type that some files' writers knew
@@ -47,6 +49,7 @@ class Checkpoint:
 
 def save_checkpoint(checkpoint: Checkpoint, path: Path) -> None:
     entries = vars(checkpoint) | {"format_version": FORMAT_VERSION}
+    del entries["origin"]
     with replacing(path) as file:
         try:
             torch.save(entries, file)
@@ -61,9 +64,9 @@ def load_checkpoint(path: Path) -> Checkpoint:
     if isinstance(entries, dict) and {"format_version", "position"} <= entries.keys():
         check_version(entries["format_version"], path)
         _check_sums(path)
-        return Checkpoint(**entries)
+        return Checkpoint(**entries, origin=path)
     if _is_state_dict(entries):
-        return Checkpoint(model=_without_wrappers(entries))
+        return Checkpoint(model=_without_wrappers(entries), origin=path)
     for key in ("model", "state_dict"):
         if isinstance(entries, dict) and _is_state_dict(entries.get(key)):
             return _from_reference(entries, entries[key], path)
@@ -96,6 +99,7 @@ def _from_reference(entries: dict[str, Any], weights: StateDict, path: Path) -> 
         model_ema=entries.get("model_ema"),
         settings=TrainConfig.of(settings, path).model_dump(mode="json", exclude_unset=True),
         position=(epoch + 1 if isinstance(epoch, int) else 0, 0),
+        origin=path,
     )
 
 

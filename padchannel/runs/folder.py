@@ -2,6 +2,7 @@
 
 import json
 import os
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -87,8 +88,11 @@ class RunFolder:
         except (OSError, ValueError):
             return Progress()
 
-    def finished(self) -> bool:
-        return epochs_done(self.metrics()) >= self.config().epochs
+    def finished(self, config: TrainConfig) -> bool:
+        """Not while its metrics are damaged, since training rebuilds them or says why it cannot."""
+        with suppress(InputError, OSError):
+            return self.holds_work() and is_finished(self.metrics(), config)
+        return False
 
     def check_continues(self, config: TrainConfig, dataset: DatasetRecord | None) -> None:
         """Refuse settings or data that would mix another experiment into this folder."""
@@ -119,6 +123,10 @@ def latest_checkpoint(path: Path) -> Path:
 
 def epochs_done(history: list[Metrics]) -> int:
     return history[-1]["epoch"] + 1 if history else 0
+
+
+def is_finished(history: list[Metrics], config: TrainConfig) -> bool:
+    return epochs_done(history) >= config.epochs
 
 
 def best_epoch(history: list[Metrics]) -> Metrics:

@@ -54,6 +54,11 @@ class LaunchRecord(BaseModel):
     form: Form | None = None
 
 
+class CostRecord(BaseModel):
+    parameters: int
+    macs: int
+
+
 class RunRecord(BaseModel):
     format_version: int = FORMAT_VERSION
     dataset: DatasetRecord | None = None
@@ -61,6 +66,8 @@ class RunRecord(BaseModel):
     """Above 0 when the earlier epochs were trained elsewhere, so that the history is partial."""
     imported: str | None = None
     """The SHA-256 of the other program's checkpoint that the run began from."""
+    costs: dict[str, CostRecord] = {}
+    """Of the run's variant and of the baseline, so that its tables need no torch."""
     launches: list[LaunchRecord] = []
 
 

@@ -4,6 +4,7 @@ checkpoint.pth is the commit point: it holds the history too. best.pth, the Tens
 metrics.jsonl are derived from it afterwards, and again whenever the run is opened.
 """
 
+import io
 import json
 import shutil
 from collections.abc import Iterator
@@ -53,13 +54,11 @@ class RunWriter(RunFolder):
 
     def publish(self, history: list[Metrics], step: int) -> None:
         """Bring the derived files up to the checkpoint, which has this history and step."""
-        from padchannel.runs.events import write_events
-
         if not history:
             return
         if step == 0 and best_epoch(history) is history[-1]:
             self.keep_as_best(self.path / CHECKPOINT)
-        write_events(self.path / EVENTS, history)
+        _write_events(self.path / EVENTS, history)
         # Last, so that a run which reads as finished lacks nothing.
         replace_text(self.path / METRICS, "".join(json.dumps(entry) + "\n" for entry in history))
 
@@ -117,3 +116,28 @@ def _refuse_foreign_files(path: Path, resumed_from: Path | None) -> None:
 
 def _is_ours(file: Path) -> bool:
     return file.name.removeprefix(".").removesuffix(".partial") in (CHECKPOINT, BEST)
+
+
+def _write_events(path: Path, history: list[Metrics]) -> None:
+    """For TensorBoard. SummaryWriter would repeat or lose epochs around a kill."""
+    from tensorboard.compat.proto.event_pb2 import Event
+    from tensorboard.compat.proto.summary_pb2 import Summary
+    from tensorboard.summary.writer.record_writer import RecordWriter
+
+    buffer = io.BytesIO()
+    records = RecordWriter(buffer)
+    records.write(Event(file_version="brain.Event:2").SerializeToString())
+    for entry in history:
+        scalars = [
+            Summary.Value(tag=name, simple_value=value)
+            for name, value in entry.items()
+            if name not in ("epoch", "finished_at")
+        ]
+        summary = Summary(value=scalars)
+        event = Event(step=entry["epoch"], wall_time=entry["finished_at"], summary=summary)
+        records.write(event.SerializeToString())
+    # In place, because a running TensorBoard keeps the file open. The old bytes are a prefix.
+    path.touch()
+    with path.open("r+b") as file:
+        file.write(buffer.getvalue())
+        file.truncate()

@@ -1,97 +1,102 @@
 """The disk and the time that a study will take on this machine. No run folder is touched."""
 
-from collections.abc import Sequence
+import math
+import shutil
+import textwrap
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import cache
-from statistics import fmean
+from typing import Any, NamedTuple
 
 from padchannel.child import Child
 from padchannel.config import TrainConfig
-from padchannel.errors import InputError, PadChannelError, Stopped
-from padchannel.runs.folder import BEST, CHECKPOINT, epochs_done
+from padchannel.errors import PadChannelError
+from padchannel.runs.folder import BEST, CHECKPOINT
 from padchannel.runs.record import DatasetRecord
-from padchannel.study.plan import PlannedRun
+from padchannel.study.plan import Plan, PlannedRun
+from padchannel.terminal import aligned, duration, speed
 
 IMAGENET = DatasetRecord(fingerprint="", classes=1000, train_images=1_281_167, val_images=50_000)
 # The precision that was not asked for can be very slow, as mixed precision is on most CPUs.
 _SECONDS_FOR_OTHER_PRECISION = 60
 
 
-@dataclass(frozen=True)
-class Pace:
-    images_per_second: float
-    seconds_per_epoch: float
-    checkpoint_bytes: int
-    tuning_ahead: bool
+class Pace(NamedTuple):
+    images_per_second: float = math.nan
+    seconds_per_epoch: float = math.nan
+    checkpoint_bytes: int = 0
+    tuning_ahead: bool = False
     """The run will tune before it starts, so this pace is the least to expect."""
 
 
-@dataclass(frozen=True)
-class Forecast:
-    """What is left of some runs, at one precision."""
+def dry_run(
+    plan: Plan, devices: Sequence[str], dataset: DatasetRecord | None, tune: bool
+) -> Iterator[str]:
+    import pandas as pd  # slow to import
 
-    epochs: list[int]
-    paces: list[Pace]
+    @cache
+    def pace(config: TrainConfig, amp: bool) -> Pace:
+        own, task = amp == config.amp, "padchannel.study.tasks:time_briefly"
+        child = Child(task, config.but(amp=amp), dataset or IMAGENET, len(devices), tune)
+        with suppress(*([] if own else [PadChannelError])):
+            return child.result(None if own or tune else _SECONDS_FOR_OTHER_PRECISION)
+        return Pace()
 
-    @property
-    def images_per_second(self) -> float:
-        return 1 / fmean(1 / pace.images_per_second for pace in self.paces)
+    def left(run: PlannedRun) -> dict[str, Any]:
+        config = run.config.but(seed=0, output_dir=None, device=devices[0])
+        epochs, size = config.epochs - run.epochs_done(), pace(config, config.amp).checkpoint_bytes
+        missing = sum(not (run.folder.path / name).exists() for name in (CHECKPOINT, BEST))
+        row = {"model": config.model, "epochs": epochs, "size": size, "bytes": missing * size}
+        for name, each in (("fp32", pace(config, False)), ("amp", pace(config, True))):
+            row |= {name: epochs * each.seconds_per_epoch, f"{name}_speed": each.images_per_second}
+            row[f"{name}_untuned"] = each.tuning_ahead
+        return row
 
-    @property
-    def tuning_ahead(self) -> bool:
-        return any(pace.tuning_ahead for pace in self.paces)
+    names = textwrap.fill(" ".join(run.name for run in plan.runs), 100, break_on_hyphens=False)
+    yield f"Runs, in the order that --run counts from 0:\n{names}"
+    runs = pd.DataFrame(left(run) for run in plan.runs if not run.finished())
+    if runs.empty:
+        yield "All are finished."
+        return
+    header = "Model,Runs,Epochs left,fp32 img/s,fp32 days,--amp img/s,--amp days,Disk GB"
+    rows = [_row(str(model), part, 1) for model, part in runs.groupby("model", sort=False)]
+    yield aligned([header.split(","), *rows, _row("Total", runs, len(devices))])
+    if runs.fp32_untuned.any() or runs.amp_untuned.any():
+        yield "* Before tuning, which the study does as it goes. Add --tune to do that now."
+    if dataset is None:
+        yield "That is for ImageNet-1K and a loader that keeps up. --data-path times the loader."
 
-    def seconds(self, devices: int = 1) -> float:
-        """Each run goes to the device that is free first, as in the study itself."""
-        busy_until = [0.0] * devices
-        for epochs, pace in zip(self.epochs, self.paces, strict=True):
-            busy_until[busy_until.index(min(busy_until))] += epochs * pace.seconds_per_epoch
-        return max(busy_until)
+    seconds = total_seconds(runs.amp if plan.runs[0].config.amp else runs.fp32, len(devices))
+    needed = runs.bytes.sum() + len(devices) * runs["size"].max()  # each device writes one aside
+    existing = next(folder for folder in (plan.root, *plan.root.parents) if folder.exists())
+    free = shutil.disk_usage(existing).free
+    yield (
+        f"Disk: {needed / 1e9:,.1f} GB more in {plan.root}, with {free / 1e9:,.1f} GB free\n"
+        f"Time: about {seconds / 86400:,.1f} days ({duration(seconds)}) on {', '.join(devices)}, "
+        "estimated from a few seconds of each model"
+    )
 
 
-class Forecaster:
-    """Times each model and variant once for each precision, on the first device."""
+def total_seconds(runs: Iterable[float], devices: int) -> float:
+    """Each run goes to the device that is free first, as in the study itself."""
+    busy_until = [0.0] * devices
+    for seconds in runs:
+        busy_until[busy_until.index(min(busy_until))] += seconds
+    return max(busy_until)
 
-    def __init__(self, devices: Sequence[str], dataset: DatasetRecord, tune: bool) -> None:
-        self._devices, self._dataset, self._tune = devices, dataset, tune
-        self._pace = cache(self._time)
 
-    def forecast(self, runs: Sequence[PlannedRun], amp: bool) -> Forecast | None:
-        """For unfinished runs. None if that is not their precision, and it could not be timed."""
-        paces = [self.pace(run, amp) for run in runs]
-        timed = [pace for pace in paces if pace]
-        return Forecast([epochs_left(run) for run in runs], timed) if all(paces) else None
-
-    def pace(self, run: PlannedRun, amp: bool) -> Pace | None:
-        alike = {"seed": 0, "output_dir": None, "device": self._devices[0]}
-        return self._pace(run.config.model_copy(update=alike), amp)
-
-    def new_bytes(self, runs: Sequence[PlannedRun], devices: int = 0) -> int:
-        """Two checkpoints stay with each run, and each device writes a third aside."""
-        sizes = [
-            ((pace := self.pace(run, run.config.amp)) and pace.checkpoint_bytes) or 0
-            for run in runs
+def _row(name: str, runs: Any, devices: int) -> list[object]:
+    cells = [name, len(runs), runs.epochs.sum()]
+    for precision in ("fp32", "amp"):
+        if runs[precision].hasnans:
+            cells += ["-", "-"]
+            continue
+        days, mark = (
+            total_seconds(runs[precision], devices) / 86400,
+            runs[f"{precision}_untuned"].any(),
+        )
+        cells += [
+            speed(1 / (1 / runs[f"{precision}_speed"]).mean()),
+            f"{days:,.2f}{'*' * int(mark)}",
         ]
-        missing = [
-            sum(not (run.folder.path / f).exists() for f in (CHECKPOINT, BEST)) for run in runs
-        ]
-        return sum(n * size for n, size in zip(missing, sizes, strict=True)) + devices * max(sizes)
-
-    def _time(self, config: TrainConfig, amp: bool) -> Pace | None:
-        own = amp == config.amp
-        config = TrainConfig.of(config.model_dump() | {"amp": amp})
-        task = "padchannel.study.tasks:time_briefly"
-        child = Child(task, config, self._dataset, len(self._devices), self._tune)
-        try:
-            return child.result(None if own or self._tune else _SECONDS_FOR_OTHER_PRECISION)
-        except PadChannelError as error:
-            if own or isinstance(error, Stopped):
-                raise
-            return None
-
-
-def epochs_left(run: PlannedRun) -> int:
-    with suppress(InputError):
-        return max(0, run.config.epochs - epochs_done(run.folder.metrics()))
-    return run.config.epochs
+    return [*cells, f"{runs.bytes.sum() / 1e9:,.1f}"]

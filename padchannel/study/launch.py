@@ -13,7 +13,7 @@ from padchannel.errors import PadChannelError, RunBusyError, Stopped
 from padchannel.runs.writer import writing
 from padchannel.signals import deferring
 from padchannel.study.plan import PlannedRun
-from padchannel.training.console import Console
+from padchannel.terminal import Terminal
 
 _POLL_SECONDS = 0.2
 
@@ -23,21 +23,21 @@ def launch(runs: Sequence[PlannedRun], devices: Sequence[str]) -> dict[str, str]
     waiting = [run for run in runs if not run.finished()]
     active: dict[int, tuple[PlannedRun, Child]] = {}
     failures: dict[str, str] = {}
-    console, announced = Console(), False
-    console.say(f"Runs: {len(runs)}, of which {len(runs) - len(waiting)} are finished")
+    terminal, announced = Terminal(), False
+    terminal.say(f"Runs: {len(runs)}, of which {len(runs) - len(waiting)} are finished")
 
     with deferring() as stop:
         while active or (waiting and not stop.signal_number):
             for slot, device in enumerate(devices):
                 if slot not in active and not stop.signal_number and (run := _take(waiting)):
-                    config = run.config.model_copy(update={"device": device})
+                    config = run.config.but(device=device)
                     prefix = f"[{run.name}] " if len(devices) > 1 else ""
                     active[slot] = (
                         run,
                         Child("padchannel.study.tasks:train_run", config, len(devices), prefix),
                     )
             if waiting and not active and not announced:
-                console.say(f"Waiting for {len(waiting)} that other processes are training")
+                terminal.say(f"Waiting for {len(waiting)} that other processes are training")
                 announced = True
 
             ended = wait([child.connection for _, child in active.values()], _POLL_SECONDS)
@@ -56,7 +56,7 @@ def launch(runs: Sequence[PlannedRun], devices: Sequence[str]) -> dict[str, str]
                 except PadChannelError as error:
                     failures[run.name] = str(error)
                     _note_failure(run, str(error))
-                    console.say(f"{run.name} failed: {error}")
+                    terminal.say(f"{run.name} failed: {error}")
     if stop.signal_number:
         raise Stopped(stop.signal_number)
     return failures

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from padchannel.config import TrainConfig
-from padchannel.config_files import read_config
+from padchannel.config_files import read_config, resolve
 from padchannel.errors import InputError, RunBusyError
 from padchannel.runs.folder import OtherRunError, RunFolder, epochs_done
 from padchannel.runs.record import DatasetRecord, RunRecord
@@ -28,9 +28,12 @@ class PlannedRun:
 
     def finished(self) -> bool:
         """Judged by the plan's epochs, so that a longer study extends its finished runs."""
-        with suppress(InputError, OSError):  # training will repair the folder, or say why not
-            return self.folder.is_run() and epochs_done(self.folder.metrics()) >= self.config.epochs
-        return False
+        return self.folder.finished(self.config)
+
+    def epochs_done(self) -> int:
+        with suppress(InputError):
+            return epochs_done(self.folder.metrics())
+        return 0
 
 
 @dataclass(frozen=True)
@@ -66,7 +69,7 @@ def read_plan(
     if len(axes[0]) * len(axes[1]) * len(axes[2]) > MAX_RUNS:
         raise InputError(f"{file} describes more than {MAX_RUNS:,} runs. Split the study.")
 
-    shared = TrainConfig.of(values | dict(settings))
+    shared, _ = resolve(values, settings)
     for key in PER_RUN_ONLY:
         if getattr(shared, key) != TrainConfig.model_fields[key].default:
             raise InputError(f"{file}: '{key}' applies to a single run. Remove it from the study.")
@@ -75,7 +78,7 @@ def read_plan(
     for seed, model, variant in product(*axes):
         name = f"{model}/{variant}/seed{seed}"
         own = {"model": model, "variant": variant, "seed": seed, "output_dir": root / name}
-        runs.append(PlannedRun(name, shared.model_copy(update=own), RunFolder(root / name)))
+        runs.append(PlannedRun(name, shared.but(**own), RunFolder(root / name)))
     return Plan(root, runs)
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from statistics import fmean, median
 
 from padchannel.errors import InputError, explain
-from padchannel.runs.folder import RunFolder, best_epoch, epochs_done, find_runs
+from padchannel.runs.folder import RunFolder, best_epoch, epochs_done, find_runs, is_finished
 
 STATES = ("finished", "running", "stopped", "failed", "pending")
 
@@ -66,7 +66,7 @@ def run_status(folder: RunFolder, root: Path) -> RunStatus:
     status = RunStatus(name, "pending", config.model, config.variant, config.seed)
     status.epochs = config.epochs
     status.epochs_done = max(epochs_done(history), progress.epochs_done)
-    if epochs_done(history) >= config.epochs:
+    if is_finished(history, config):
         status.state, status.seconds_left = "finished", 0
     elif busy:
         status.state = "running"

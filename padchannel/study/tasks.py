@@ -9,15 +9,14 @@ import torch
 
 from padchannel.config import TrainConfig
 from padchannel.data.dataset import open_dataset, open_split
+from padchannel.hardware.devices import describe_device, find_device
+from padchannel.hardware.distributed import Group
+from padchannel.hardware.feed import build_loader
 from padchannel.nn.models import build_skeleton
 from padchannel.runs.record import DatasetRecord
 from padchannel.study.forecast import Pace
-from padchannel.training.checks import check_image_sizes
-from padchannel.training.devices import describe_device, find_device
-from padchannel.training.distributed import Group
-from padchannel.training.feed import build_loader
 from padchannel.training.provenance import describe_dataset
-from padchannel.training.run import train
+from padchannel.training.run import check_image_sizes, train
 from padchannel.training.step import checkpoint_bytes
 from padchannel.training.tuning.choice import choose_form, worth_tuning
 from padchannel.training.tuning.search import Tuner
@@ -47,7 +46,7 @@ def survey(
 
 def train_run(config: TrainConfig, neighbours: int, prefix: str) -> None:
     _share_cores(neighbours)
-    train(config.model_dump(), prefix)
+    train(config, prefix=prefix)
 
 
 def time_briefly(config: TrainConfig, dataset: DatasetRecord, neighbours: int, tune: bool) -> Pace:

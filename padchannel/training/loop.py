@@ -1,144 +1,174 @@
-"""The training loop."""
+"""The training loop, its learning rate and its checkpoint."""
 
 import math
 import time
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field, replace
-from functools import partial
+from collections import defaultdict
+from collections.abc import Iterator
 
-from torch import nn
+import torch
 
-from padchannel.data.loader import ImageLoader
+from padchannel.config import Recipe
+from padchannel.data.loader import Batch, ImageLoader
 from padchannel.errors import PadChannelError, Stopped
-from padchannel.files import WriteQueue
-from padchannel.runs.checkpoint import Checkpoint
-from padchannel.runs.folder import Metrics
+from padchannel.evaluation.scoring import Predictor, score
+from padchannel.hardware.feed import Feed
+from padchannel.runs.checkpoint import Checkpoint, snapshot
+from padchannel.runs.folder import Metrics, is_finished
+from padchannel.runs.record import DatasetRecord
 from padchannel.signals import StopRequest
-from padchannel.training.feed import Feed
-from padchannel.training.monitor import Monitor
-from padchannel.training.schedule import learning_rate
+from padchannel.training.optimizer import restore_optimizer
+from padchannel.training.reporter import Reporter
 from padchannel.training.step import Learner
-from padchannel.training.validation import Predictor, Scores, validate
 
 
-@dataclass
+def learning_rate(recipe: Recipe, epoch: int) -> float:
+    warmup = recipe.lr_warmup_epochs
+    if epoch < warmup:
+        ramp = epoch / warmup if recipe.lr_warmup_method == "linear" else 0.0
+        return recipe.lr * (recipe.lr_warmup_decay + (1 - recipe.lr_warmup_decay) * ramp)
+
+    elapsed = epoch - warmup
+    match recipe.lr_scheduler:
+        case "steplr":
+            return recipe.lr * recipe.lr_gamma ** (elapsed // recipe.lr_step_size)
+        case "exponentiallr":
+            return recipe.lr * recipe.lr_gamma**elapsed
+        case "cosineannealinglr":
+            height = (1 + math.cos(math.pi * elapsed / (recipe.epochs - warmup))) / 2
+            return recipe.lr_min + (recipe.lr - recipe.lr_min) * height
+
+
 class Loop:
-    learner: Learner
-    train_loader: ImageLoader
-    val_loader: ImageLoader
-    monitor: Monitor
-    stop: StopRequest
-    commit: Callable[[Checkpoint], None]
-    """Stores a checkpoint durably. Only the leading rank calls it, through `writes`."""
-    writes: WriteQueue
+    def __init__(
+        self,
+        learner: Learner,
+        train_loader: ImageLoader,
+        val_loader: ImageLoader,
+        dataset: DatasetRecord,
+        reporter: Reporter,
+    ) -> None:
+        self.learner, self.config, self.group = learner, learner.config, learner.group
+        self.train_loader, self.val_loader = train_loader, val_loader
+        self.dataset, self.reporter = dataset, reporter
+        # Where the run stands. With the learner's state, this is all that resuming needs.
+        self.epoch, self.step = self.config.start_epoch, 0
+        self.totals: dict[str, float] = {}
+        self.history: list[Metrics] = []
 
-    # Where the run stands. With the learner's state, this is all that resuming needs.
-    epoch: int = 0
-    step: int = 0
-    sums: dict[str, float] = field(default_factory=dict)
-    history: list[Metrics] = field(default_factory=list)
-
-    def steps(self) -> Iterator[int]:
+    def steps(self, stop: StopRequest) -> Iterator[int]:
         """Train to the end, yielding the size of each batch."""
-        while self.epoch < self.learner.config.epochs:
-            self.learner.group.stop_together(self.stop.signal_number)
-            yield from self._train_epoch()
-            try:
-                self.history.append(self._measure())
-            except Stopped:
-                self._save(last=True)
-                raise
-            self.epoch, self.step, self.sums = self.epoch + 1, 0, {}
-            self._save(last=self.epoch == self.learner.config.epochs)
-            self.monitor.epoch_done(self.history)
+        while not is_finished(self.history, self.config):
+            self.group.stop_together(stop.signal_number)
+            rate = learning_rate(self.config, self.epoch)
+            self.learner.begin_epoch(rate)
+            for images, labels in self._batches(stop):
+                self.learner.step(images, labels, self.epoch, self.step)
+                self.step += 1
+                yield len(labels)
 
-    def _train_epoch(self) -> Iterator[int]:
-        learner, config, group = self.learner, self.learner.config, self.learner.group
-        earlier_seconds, waited = (self.sums.pop(name, 0.0) for name in ("seconds", "waited"))
-        tally, feed = learner.tally, Feed(self.train_loader, learner.device)
-        # Saved sums cover all ranks, so only one rank carries them on.
-        tally.restart(**(self.sums if group.leads else {}))
-        learner.begin_epoch(self.epoch)
+            try:
+                self.history.append({"epoch": self.epoch, "lr": rate} | self._measure(stop))
+            except Stopped:
+                self._save(wait=True)
+                raise
+            self.epoch, self.step, self.totals = self.epoch + 1, 0, {}
+            self._save(wait=is_finished(self.history, self.config))
+            self.reporter.epoch_done(self.history)
+
+    def state_dict(self) -> Checkpoint:
+        learner = self.learner
+        return Checkpoint(
+            model=snapshot(learner.model.state_dict()),
+            optimizer=snapshot(learner.optimizer.state_dict()),
+            scaler=learner.scaler.state_dict() or None,
+            model_ema=snapshot(learner.average and learner.average.state_dict()),
+            settings=self.config.recorded(),
+            classes=list(self.train_loader.classes),
+            dataset=self.dataset.model_dump(),
+            position=(self.epoch, self.step),
+            tally=dict(self.totals),
+            history=list(self.history),
+        )
+
+    def load_state_dict(self, checkpoint: Checkpoint) -> None:
+        learner = self.learner
+        learner.graph.release(cool=True)  # the optimiser gets new tensors
+        learner.model.load_state_dict(checkpoint.model)
+        restore_optimizer(learner.optimizer, checkpoint.optimizer or {})
+        if checkpoint.scaler:
+            learner.scaler.load_state_dict(checkpoint.scaler)
+        if learner.average is not None:
+            learner.average.load_state_dict(checkpoint.model_ema or {})
+        self.epoch, self.step = checkpoint.position
+        self.totals, self.history = dict(checkpoint.tally), list(checkpoint.history)
+
+    def _batches(self, stop: StopRequest) -> Iterator[Batch]:
+        """The rest of the epoch. Between its batches, this reports, saves and stops."""
+        group, sums, earlier = self.group, self.learner.sums, defaultdict(float, self.totals)
+        sums.restart(earlier if group.leads else {})  # the saved ones cover all ranks
         self.train_loader.set_epoch(self.epoch, start=self.step)
+        feed = Feed(self.train_loader, self.learner.device)
         began = saved = time.monotonic()
-        self.monitor.epoch_begins(self.epoch, self.step)
+        self.reporter.epoch_begins(self.epoch, self.step)
 
         def add_up() -> None:
-            self.sums = tally.totals(group)
-            self.sums["seconds"] = earlier_seconds + time.monotonic() - began
-            self.sums["waited"] = waited + group.sum([feed.waited])[0] / group.size
-            self._require_finite(self.sums["loss"])
+            self.totals = sums.totals(group)
+            self.totals["seconds"] = earlier["seconds"] + time.monotonic() - began
+            self.totals["waited"] = earlier["waited"] + group.sum([feed.waited])[0] / group.size
+            self._require(math.isfinite(self.totals["loss"]))
 
-        for images, labels in feed:
-            learner.step(images, labels, self.epoch, self.step)
-            self.step += 1
-
-            means = None
-            if self.step % config.print_freq == 0:
-                means = tally.glimpse()
-                self.monitor.steps_done(self.step, means)
-            diverged = means is not None and not math.isfinite(means[0])
-            due = time.monotonic() - saved >= 60 * config.checkpoint_minutes
+        for batch in feed:
+            yield batch
+            due = time.monotonic() - saved >= 60 * self.config.checkpoint_minutes
+            if self.step % self.config.print_freq == 0:
+                means = sums.glimpse()
+                self.reporter.steps_done(self.step, means)
+                due |= means is not None and not math.isfinite(means[0])
             # Every rank must pause at the same step, whichever of them has a reason to.
-            reasons = [self.stop.signal_number, due or diverged or self.writes.failed()]
-            stopping, pausing = group.sum(reasons)
+            stopping, pausing = group.sum([stop.signal_number, due or self.reporter.failed()])
             if stopping or pausing:
                 add_up()
-                self._save(last=bool(stopping))
+                self._save(wait=bool(stopping))
                 saved = time.monotonic()
             if stopping:
-                group.stop_together(self.stop.signal_number)
-            yield len(labels)
+                group.stop_together(stop.signal_number)
         add_up()
-        learner.graph.release()  # validation can use its memory
 
-    def _measure(self) -> Metrics:
-        learner, began = self.learner, time.monotonic()
-        scores = self._validate(learner.model)
-        self._require_finite(scores.loss)
+    def _measure(self, stop: StopRequest) -> Metrics:
+        learner, totals, began = self.learner, self.totals, time.monotonic()
+        learner.graph.release()  # validation can use its memory
         metrics = {
-            "epoch": self.epoch,
-            "lr": learning_rate(learner.config, self.epoch),
-            "train_loss": self.sums["loss"] / self.sums["images"],
-            "train_acc1": 100 * self.sums["correct"] / self.sums["images"],
-        } | {f"val_{name}": value for name, value in scores._asdict().items()}
-        if learner.average is not None:
-            averaged = self._validate(learner.average.module)
-            metrics |= {f"ema_val_{name}": value for name, value in averaged._asdict().items()}
+            "train_loss": totals["loss"] / totals["images"],
+            "train_acc1": 100 * totals["correct"] / totals["images"],
+        }
+        averaged = {"ema_val": learner.average.module} if learner.average else {}
+        for prefix, model in ({"val": learner.model} | averaged).items():
+            predictor = Predictor(model, learner.form, self.config.batch_size)
+            batches = self.reporter.terminal.tracked(self.val_loader, "Validating")
+            scores = score(predictor, batches, self.group, self.config.label_smoothing, stop)
+            metrics |= {f"{prefix}_{name}": value for name, value in scores._asdict().items()}
+        self._require(math.isfinite(metrics["val_loss"]))
         return metrics | {
-            "train_seconds": round(self.sums["seconds"], 3),
+            "train_seconds": round(totals["seconds"], 3),
             "val_seconds": round(time.monotonic() - began, 3),
-            "images_per_second": round(self.sums["images"] / self.sums["seconds"], 1),
-            "data_wait_share": round(self.sums["waited"] / self.sums["seconds"], 4),
+            "images_per_second": round(totals["images"] / totals["seconds"], 1),
+            "data_wait_share": round(totals["waited"] / totals["seconds"], 4),
             "finished_at": round(time.time(), 3),
         }
 
-    def _validate(self, model: nn.Module) -> Scores:
-        learner = self.learner
-        predictor = Predictor(model, learner.form, learner.config.batch_size)
-        batches = self.monitor.console.tracked(self.val_loader, "Validating", len(self.val_loader))
-        return validate(
-            predictor, batches, learner.group, learner.config.label_smoothing, self.stop
-        )
-
-    def _save(self, last: bool) -> None:
-        """Training waits only for the copy, unless this is the launch's `last` checkpoint."""
+    def _save(self, wait: bool) -> None:
+        """The checkpoint is written behind the training, unless we `wait` for it."""
 
         def save() -> None:
-            self.writes.wait()  # so that there is only ever one copy in memory
             # The last update can ruin the weights before any loss shows it.
-            self._require_finite(0.0 if self.learner.is_finite() else math.nan)
-            position = (self.epoch, self.step)
-            sums, history = dict(self.sums), list(self.history)
-            state = replace(self.learner.save(), position=position, tally=sums, history=history)
-            self.writes.add(partial(self.commit, state))
-            if last:
-                self.writes.wait()
+            weights = self.learner.model.state_dict().values()
+            self._require(bool(torch.stack([each.isfinite().all() for each in weights]).all()))
+            self.reporter.save(self.state_dict, wait)
 
-        self.learner.group.on_leader(save)
+        self.group.on_leader(save)
 
-    def _require_finite(self, loss: float) -> None:
-        if not math.isfinite(loss):
+    def _require(self, finite: bool) -> None:
+        if not finite:
             raise PadChannelError(
                 f"Training diverged in epoch {self.epoch}: the loss or the weights are not finite. "
                 "The last good checkpoint, if any, is kept. Start a new run with a lower --lr."

@@ -1,13 +1,13 @@
-"""The optimiser, with parameters grouped as the reference does, so that its checkpoints load."""
+"""What changes the weights: the optimiser, and the moving average that follows it."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+import copy
+import warnings
 from typing import Any
 
 import torch
 from torch import nn
 
-from padchannel.config import Recipe
+from padchannel.config import Recipe, TrainConfig
 
 _NORMS = (
     nn.modules.batchnorm._NormBase,
@@ -18,10 +18,12 @@ _NORMS = (
 _EMBEDDINGS = ("class_token", "position_embedding", "relative_position_bias_table")
 
 
-def build_optimizer(model: nn.Module, recipe: Recipe) -> torch.optim.Optimizer:
+def build_optimizer(model: nn.Module, recipe: TrainConfig) -> torch.optim.Optimizer:
     groups = _decay_groups(model, recipe)
     if recipe.opt == "adamw":
-        return torch.optim.AdamW(groups, recipe.lr, fused=True)
+        # A graph demands the flag. It changes nothing in the fused kernel, so its warning is idle.
+        warnings.filterwarnings("ignore", "This instance was constructed with capturable=True")
+        return torch.optim.AdamW(groups, recipe.lr, fused=True, capturable=recipe.device != "cpu")
     if recipe.opt == "rmsprop":  # torch has no fused form of it
         return torch.optim.RMSprop(
             groups, recipe.lr, momentum=recipe.momentum, eps=0.0316, alpha=0.9
@@ -35,19 +37,6 @@ def build_optimizer(model: nn.Module, recipe: Recipe) -> torch.optim.Optimizer:
             for parameter in group["params"]:
                 sgd.state[parameter]["momentum_buffer"] = torch.zeros_like(parameter)
     return sgd
-
-
-@contextmanager
-def capturable(optimizer: torch.optim.Optimizer) -> Iterator[None]:
-    """Fused AdamW is fit for a graph as it is, but wants this flag inside one and only there."""
-    groups = [group for group in optimizer.param_groups if "capturable" in group]
-    for group in groups:
-        group["capturable"] = True
-    try:
-        yield
-    finally:
-        for group in groups:
-            group["capturable"] = False
 
 
 def restore_optimizer(optimizer: torch.optim.Optimizer, saved: dict[str, Any]) -> None:
@@ -65,6 +54,7 @@ def restore_optimizer(optimizer: torch.optim.Optimizer, saved: dict[str, Any]) -
 
 
 def _decay_groups(model: nn.Module, recipe: Recipe) -> list[dict[str, Any]]:
+    """Grouped as the reference does, so that its checkpoints load."""
     decays = {
         "other": recipe.weight_decay,
         "norm": recipe.norm_weight_decay,
@@ -83,3 +73,33 @@ def _decay_groups(model: nn.Module, recipe: Recipe) -> list[dict[str, Any]]:
         for kind, parameters in members.items()
         if parameters
     ]
+
+
+class MovingAverage(nn.Module):
+    """Has the state dict of torch's AveragedModel, but never waits for the device."""
+
+    n_averaged: torch.Tensor
+
+    def __init__(self, model: nn.Module, recipe: Recipe) -> None:
+        super().__init__()
+        self.module = copy.deepcopy(model).requires_grad_(False)
+        self.register_buffer("n_averaged", torch.tensor(0, device="cpu"))
+        images_per_update = recipe.world_size * recipe.batch_size * recipe.model_ema_steps
+        self.rate = min(1.0, (1 - recipe.model_ema_decay) * images_per_update / recipe.epochs)
+
+    @torch.no_grad()
+    def update(self, model: nn.Module, warming_up: bool) -> None:
+        averages, latest = [], []
+        for average, value in zip(_tensors(self.module), _tensors(model), strict=True):
+            if self.n_averaged and average.is_floating_point():
+                averages.append(average)
+                latest.append(value)
+            else:
+                average.copy_(value)
+        if averages:
+            torch._foreach_lerp_(averages, latest, self.rate)
+        self.n_averaged.fill_(0 if warming_up else self.n_averaged + 1)
+
+
+def _tensors(model: nn.Module) -> list[torch.Tensor]:
+    return [*model.parameters(), *model.buffers()]

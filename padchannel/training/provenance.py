@@ -12,9 +12,12 @@ from pathlib import Path
 
 import torch
 
-from padchannel.data.index import Index
-from padchannel.runs.record import DatasetRecord, Form, LaunchRecord
-from padchannel.training.devices import describe_device, driver_version
+from padchannel.config import TrainConfig
+from padchannel.data.index.table import Index
+from padchannel.errors import PadChannelError
+from padchannel.hardware.devices import describe_device, driver_version
+from padchannel.nn.cost import count_cost
+from padchannel.runs.record import CostRecord, DatasetRecord, Form, LaunchRecord
 
 _LIBRARIES = ("padchannel", "torch", "torchvision", "numpy", "pillow", "simplejpeg")
 
@@ -39,6 +42,14 @@ def describe_dataset(train: Index, val: Index) -> DatasetRecord:
         train_images=len(train),
         val_images=len(val),
     )
+
+
+def describe_costs(config: TrainConfig, dataset: DatasetRecord) -> dict[str, CostRecord]:
+    shape = {"num_classes": dataset.classes, "image_size": config.val_crop_size}
+    with suppress(PadChannelError):  # the report will say that it has no count
+        variants = dict.fromkeys(["baseline", config.variant])
+        return {v: CostRecord(**vars(count_cost(config.model, v, **shape))) for v in variants}
+    return {}
 
 
 def library_versions(device: torch.device) -> dict[str, str]:

@@ -2,7 +2,6 @@
 
 import hashlib
 import secrets
-from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,144 +17,132 @@ from padchannel.runs.folder import (
     RunFolder,
     best_epoch,
     dataset_changes,
-    epochs_done,
     latest_checkpoint,
 )
 from padchannel.runs.record import DatasetRecord, LaunchRecord, Progress, RunRecord
 from padchannel.runs.writer import RunWriter
-
-
-@dataclass(frozen=True)
-class Request:
-    """What the user asked for, with the gaps filled from the checkpoint given to --resume."""
-
-    config: TrainConfig
-    folder: Path
-    source: Checkpoint | None = None
-    imported: str | None = None
-    """What identifies a source from another program, which records no seed."""
+from padchannel.training.provenance import describe_costs
 
 
 @dataclass(frozen=True)
 class Start:
-    config: TrainConfig
-    dataset: DatasetRecord
-    checkpoint: Checkpoint | None = None
-    origin: Path | None = None
-    imported: str | None = None
-
-    @property
-    def position(self) -> tuple[int, int]:
-        return self.checkpoint.position if self.checkpoint else (self.config.start_epoch, 0)
-
-    @property
-    def first_epoch(self) -> int:
-        return self.position[0] - (len(self.checkpoint.history) if self.checkpoint else 0)
+    checkpoint: Checkpoint | None
+    position: tuple[int, int]
+    record: RunRecord
 
 
-def resolve(settings: Mapping[str, Any]) -> Request:
-    config = TrainConfig.of(settings)
-    if config.resume is None:
-        return Request(config, config.output_dir or _default_folder(config))
-
-    file = latest_checkpoint(config.resume)
-    source = load_checkpoint(file)
+def open_for_resume(given: TrainConfig) -> tuple[Checkpoint | None, dict[str, Any]]:
+    """What --resume names. It passes on all its settings, and its run's folder."""
+    if given.resume is None:
+        return None, {}
+    source = load_checkpoint(latest_checkpoint(given.resume))
     if source.optimizer is None:
-        raise InputError(f"{file} holds only weights. Start from them with --weights instead.")
-    inherited = dict(source.settings)
-    home = RunFolder(config.output_dir or file.parent)
+        raise InputError(
+            f"{source.origin} holds only weights. Start from them with --weights instead."
+        )
+    home = RunFolder(given.output_dir or source.origin.parent)
+    inherited = source.settings | ({"output_dir": home.path} if home.is_run() else {})
     if source.format_version and home.is_run():
         # An older checkpoint does not know that its run has since been extended or moved.
         latest = home.config().recorded()
         inherited |= {key: latest[key] for key in Launch.model_fields if key in latest}
         inherited["epochs"] = max(latest["epochs"], inherited["epochs"])
-    config = TrainConfig.of(inherited | config.model_dump(exclude_unset=True) | {"resume": file})
-    stays = config.output_dir or home.is_run()
-    imported = None if source.format_version else _digest(file)
-    return Request(config, home.path if stays else _default_folder(config), source, imported)
+    return source, inherited
 
 
-def find_start(request: Request, dataset: DatasetRecord, folder: RunFolder) -> Start | None:
+def default_folder(config: TrainConfig) -> Path:
+    seed = "" if config.seed is None else f"-seed{config.seed}"
+    return Path("runs", f"{config.model}-{config.variant}{seed}")
+
+
+def with_seed(config: TrainConfig, folder: RunFolder) -> TrainConfig:
+    seed = folder.config().seed if config.seed is None and folder.is_run() else config.seed
+    return config.but(seed=secrets.randbits(31) if seed is None else seed)
+
+
+def find_start(
+    config: TrainConfig, source: Checkpoint | None, dataset: DatasetRecord, folder: RunFolder
+) -> Start | None:
     """Where training begins, or None if the folder's run is finished. This writes nothing."""
-    config = _with_seed(request.config, folder)
     folder.check_continues(config, dataset)
-    given = Start(config, dataset, request.source, config.resume, request.imported)
-    _check_continues(given)
-    if given.imported and folder.holds_work() and folder.record().imported != given.imported:
-        raise _unrelated(given, folder)
-    with suppress(InputError):  # damaged metrics are rebuilt from the checkpoint
-        if folder.holds_work() and epochs_done(folder.metrics()) >= config.epochs:
+    _check_continues(source, config, dataset)
+    # Another program's checkpoint records no seed, so its bytes identify it.
+    imported = _digest(source.origin) if source and not source.format_version else None
+    record, checkpoint = RunRecord(imported=imported), source
+    if folder.holds_work():
+        record = folder.record()
+        if source and imported and record.imported != imported:
+            raise _unrelated(source, folder)
+        if folder.finished(config):
             return None
+        checkpoint = _furthest(source, folder)
+        # config.yaml can be edited, but a checkpoint knows its past.
+        _check_continues(checkpoint, config, dataset)
 
-    start = _furthest(given, folder) if folder.holds_work() else given
-    if start.first_epoch >= config.epochs:
+    position = checkpoint.position if checkpoint else (config.start_epoch, 0)
+    record.dataset = dataset
+    record.first_epoch = position[0] - len(checkpoint.history if checkpoint else [])
+    record.costs = record.costs or describe_costs(config, dataset)
+    if record.first_epoch >= config.epochs:
         raise InputError(
-            f"The run would begin at epoch {start.first_epoch} of {config.epochs}, so there is "
+            f"The run would begin at epoch {record.first_epoch} of {config.epochs}, so there is "
             "nothing to train. Raise --epochs, or use --test-only."
         )
-    return start
+    return Start(checkpoint, position, record)
 
 
-def record_start(start: Start, launch: LaunchRecord, folder: RunWriter) -> None:
+def record_start(
+    config: TrainConfig, start: Start, launch: LaunchRecord, folder: RunWriter
+) -> None:
     """Make the folder agree with the start, which also repairs what a kill left half done."""
-    record = folder.record() if folder.holds_work() else RunRecord(imported=start.imported)
-    record.dataset, record.first_epoch = start.dataset, start.first_epoch
-    record.launches.append(launch)
-    folder.describe(start.config, record)
+    start.record.launches.append(launch)
+    folder.describe(config, start.record)
     folder.report(Progress(epochs_done=start.position[0]))
     checkpoint = start.checkpoint
-    if checkpoint is None or start.origin is None or not checkpoint.format_version:
+    if checkpoint is None or not checkpoint.format_version:
         return
-    if start.origin.resolve() == (folder.path / CHECKPOINT).resolve():
+    if checkpoint.origin.resolve() == (folder.path / CHECKPOINT).resolve():
         folder.publish(checkpoint.history, checkpoint.position[1])
     else:
-        _carry_best(start.origin.with_name(BEST), checkpoint.history, folder)
+        _carry_best(checkpoint.origin.with_name(BEST), checkpoint.history, folder)
         folder.commit(checkpoint)
 
 
-def _with_seed(config: TrainConfig, folder: RunFolder) -> TrainConfig:
-    seed = config.seed
-    if seed is None and folder.is_run():
-        seed = folder.config().seed
-    return config.model_copy(update={"seed": secrets.randbits(31) if seed is None else seed})
-
-
-def _furthest(given: Start, folder: RunFolder) -> Start:
+def _furthest(source: Checkpoint | None, folder: RunFolder) -> Checkpoint:
     """The folder's own checkpoint or the one given, whichever has got further."""
-    file, source = folder.path / CHECKPOINT, given.checkpoint
-    if source is None and not file.exists():
+    file = folder.path / CHECKPOINT
+    if source and (not file.exists() or source.origin.resolve() == file.resolve()):
+        return source
+    if not file.exists():
         raise InputError(
             f"{folder.path} has lost its {CHECKPOINT}. Continue it with "
             f"--resume {folder.path / BEST}, or choose another --output-dir."
         )
-    if not file.exists() or (given.origin and given.origin.resolve() == file.resolve()):
-        return given
-
     own = load_checkpoint(file)
     if source is None or own.position >= source.position:
-        start = Start(given.config, given.dataset, own, file)
-        _check_continues(start)  # config.yaml can be edited, but a checkpoint knows its past
-        return start
+        return own
     if source.history[: len(own.history)] != own.history:
-        raise _unrelated(given, folder)
-    return given
+        raise _unrelated(source, folder)
+    return source
 
 
-def _unrelated(given: Start, folder: RunFolder) -> InputError:
+def _unrelated(source: Checkpoint, folder: RunFolder) -> InputError:
     return InputError(
-        f"{folder.path} holds a run that {given.origin} is not part of. "
+        f"{folder.path} holds a run that {source.origin} is not part of. "
         "Choose another --output-dir."
     )
 
 
-def _check_continues(start: Start) -> None:
-    if (checkpoint := start.checkpoint) is None:
+def _check_continues(
+    checkpoint: Checkpoint | None, config: TrainConfig, dataset: DatasetRecord
+) -> None:
+    if checkpoint is None:
         return
-    earlier = TrainConfig.of(start.config.model_dump() | checkpoint.settings, start.origin)
+    earlier = TrainConfig.of(config.model_dump() | checkpoint.settings, checkpoint.origin)
     trained_on = DatasetRecord(**checkpoint.dataset) if checkpoint.dataset else None
-    if changes := start.config.changes_since(earlier) + dataset_changes(start.dataset, trained_on):
+    if changes := config.changes_since(earlier) + dataset_changes(dataset, trained_on):
         raise InputError(
-            f"{start.origin} comes from a different run: {'; '.join(changes)}. "
+            f"{checkpoint.origin} comes from a different run: {'; '.join(changes)}. "
             "Restore those to continue it, or give it to --weights to start a new run from it."
         )
 
@@ -172,8 +159,3 @@ def _carry_best(file: Path, history: list[Metrics], folder: RunWriter) -> None:
 def _digest(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
-
-
-def _default_folder(config: TrainConfig) -> Path:
-    seed = "" if config.seed is None else f"-seed{config.seed}"
-    return Path("runs", f"{config.model}-{config.variant}{seed}")

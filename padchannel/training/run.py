@@ -1,176 +1,160 @@
-"""One run from settings to its last epoch. train.py and every run of a study come through here."""
+"""One run, from its settings to its last epoch. A study's runs come through here too."""
 
-from collections.abc import Generator, Iterator, Mapping, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import replace
-from functools import partial
-from typing import Any
 
 import torch
+from torch import nn
 
 from padchannel.config import TrainConfig
 from padchannel.data.dataset import open_dataset
-from padchannel.data.index import Index
-from padchannel.errors import InputError, Stopped, explain
-from padchannel.files import WriteQueue
-from padchannel.nn.models import build_model
+from padchannel.data.loader import ImageLoader
+from padchannel.errors import InputError
+from padchannel.evaluation.weights import load_weights
+from padchannel.hardware.devices import computing_on, describe_device, find_device
+from padchannel.hardware.distributed import Group, find_group, joined
+from padchannel.hardware.feed import build_loader
+from padchannel.nn.models import build_model, build_pretrained, build_skeleton, check_image_size
 from padchannel.runs.checkpoint import Checkpoint
-from padchannel.runs.folder import LOG, best_epoch
-from padchannel.runs.record import Form, Progress
+from padchannel.runs.folder import best_epoch
 from padchannel.runs.writer import RunWriter, writing
 from padchannel.signals import deferring
-from padchannel.training.checks import check_last_batch, check_settings
-from padchannel.training.console import Console
-from padchannel.training.devices import computing_on, describe_device, find_device
-from padchannel.training.distributed import Group, find_group, joined
-from padchannel.training.feed import build_loader
+from padchannel.terminal import Terminal
 from padchannel.training.loop import Loop
-from padchannel.training.monitor import Monitor
 from padchannel.training.provenance import describe_dataset, describe_launch
-from padchannel.training.resume import Start, find_start, record_start, resolve
+from padchannel.training.reporter import Reporter
+from padchannel.training.resume import default_folder, find_start, record_start, with_seed
 from padchannel.training.step import Learner, checkpoint_bytes
 from padchannel.training.tuning.choice import choose_form
-from padchannel.training.weights import initial_model
 
 
-def train(settings: Mapping[str, Any], prefix: str = "") -> None:
-    """Start the run that `settings` describe, or continue it. `prefix` begins each printed line."""
-    for _ in training_steps(settings, prefix):
+def train(config: TrainConfig, source: Checkpoint | None = None, prefix: str = "") -> None:
+    """Start the run, or continue it from its folder or `source`. `prefix` begins each line."""
+    for _ in training_steps(config, source, prefix):
         pass
 
 
-def training_steps(settings: Mapping[str, Any], prefix: str = "") -> Generator[int]:
+def training_steps(
+    config: TrainConfig, source: Checkpoint | None = None, prefix: str = ""
+) -> Generator[int]:
     """The same, yielding the size of each batch, for a caller that times it."""
-    launched = find_group(TrainConfig.of(settings).world_size)
-    request = resolve({**settings, "world_size": launched.size} if launched.size > 1 else settings)
-    config, group = request.config, find_group(request.config.world_size)
+    group = find_group(config.world_size)
+    config = config.but(world_size=group.size) if group.size > 1 else config
     device = find_device(config.device, group.local_rank)
     check_settings(config, device, group)
-    console = Console(prefix, silent=not group.leads)
-    console.say(f"Reading {config.required_data_path()}")
-    splits = open_dataset(config.required_data_path())
+    with ExitStack() as stack:
+        terminal = stack.enter_context(Terminal(prefix, silent=not group.leads))
+        terminal.say(f"Reading {config.required_data_path()}")
+        train_index, val_index = open_dataset(config.required_data_path())
+        dataset, classes = describe_dataset(train_index, val_index), train_index.classes
+        stack.enter_context(computing_on(device, config.use_deterministic_algorithms))
+        stack.enter_context(joined(group, device, config.dist_url))
 
-    # Only the leading rank locks, reads and writes the folder.
-    folder = RunWriter(request.folder)
-    with (
-        computing_on(device, config.use_deterministic_algorithms),
-        joined(group, device, config.dist_url),
-        console,
-        ExitStack() as lock,
-    ):
+        # Only the leading rank locks, reads and writes the folder.
+        folder = RunWriter(config.output_dir or default_folder(config))
+        lock = writing(folder.path, source.origin if source else None)
+        group.on_leader(lambda: stack.enter_context(lock))
+        config = group.on_leader(lambda: with_seed(config, folder))
+        start = group.on_leader(lambda: find_start(config, source, dataset, folder))
+        if start is None:
+            terminal.say(group.on_leader(lambda: _summary(folder)))
+            return
 
-        def open_folder() -> Start | None:
-            lock.enter_context(writing(folder.path, config.resume))
-            return find_start(request, describe_dataset(*splits), folder)
-
-        if start := group.on_leader(open_folder):
-            yield from _train_from(start, folder, splits, device, group, console)
-        if group.leads:
-            best = best_epoch(folder.metrics())
-            console.say(
-                f"Finished: best top-1 {best['val_acc1']:.3f} at epoch {best['epoch']}, "
-                f"in {folder.path}"
-            )
-
-
-def _train_from(
-    start: Start,
-    folder: RunWriter,
-    splits: tuple[Index, Index],
-    device: torch.device,
-    group: Group,
-    console: Console,
-) -> Iterator[int]:
-    config, classes = start.config, list(splits[0].classes)
-    train_loader = build_loader(splits[0], "train", config, device, group)
-    val_loader = build_loader(splits[1], "val", config, device, group)
-    check_last_batch(config, train_loader)
-    model = _model(start, classes)
-    group.on_leader(lambda: folder.check_room(checkpoint_bytes(model, config)))
-
-    steps_left = (config.epochs - start.position[0]) * len(train_loader) - start.position[1]
-    launches = group.on_leader(lambda: folder.record().launches if folder.holds_work() else [])
-    # Each machine checks its own GPU, and the ranks then take one form.
-    chosen = choose_form(config, device, steps_left, launches, console.say)
-    form = group.on_leader(lambda: chosen)
-    learner = _learner(model, start, classes, device, group, form)
-
-    def begin() -> None:
-        record_start(start, describe_launch(device, start.position, form), folder)
-        console.log_to(folder.path / LOG)
-
-    def commit(checkpoint: Checkpoint) -> None:
-        settings, dataset = config.recorded(), start.dataset.model_dump()
-        folder.commit(replace(checkpoint, settings=settings, classes=classes, dataset=dataset))
-
-    def report(progress: Progress) -> None:
-        if group.leads:
-            writes.add(partial(folder.report, progress))
-
-    with (
-        deferring() as stop,
-        train_loader,
-        val_loader,
-        _noting_the_end(folder, console),
-        WriteQueue() as writes,
-    ):
-        group.on_leader(begin)
-        console.say(f"Run: {config.model}, {config.variant}, seed {config.seed}, in {folder.path}")
-        console.say(f"Training data: {splits[0].describe()}")
-        console.say(f"Validation data: {splits[1].describe()}")
-        console.say(f"Device: {describe_device(device)}, with {train_loader.workers} workers")
-        console.say(f"Form: {form}")
-        monitor = Monitor(config, len(train_loader), console, report)
-        loop = Loop(
-            learner, train_loader, val_loader, monitor, stop, commit, writes, *start.position
+        train_loader = stack.enter_context(
+            build_loader(train_index, "train", config, device, group)
         )
-        if start.checkpoint is not None:
-            loop.sums, loop.history = dict(start.checkpoint.tally), list(start.checkpoint.history)
-            console.say(f"Resuming at epoch {loop.epoch}, step {loop.step}, from {start.origin}")
-        if start.first_epoch:
-            console.say(f"This run's history is partial: it begins at epoch {start.first_epoch}")
-        yield from loop.steps()
+        val_loader = stack.enter_context(build_loader(val_index, "val", config, device, group))
+        _check_last_batch(config, train_loader)
+        model = _initial_model(config.but(weights=None) if start.checkpoint else config, classes)
+        group.on_leader(lambda: folder.check_room(checkpoint_bytes(model, config)))
+
+        epoch, step = start.position
+        steps_left = (config.epochs - epoch) * len(train_loader) - step
+        # Each machine checks its own GPU, and the ranks then take one form.
+        chosen = choose_form(config, device, steps_left, start.record.launches, terminal.say)
+        form = group.on_leader(lambda: chosen)
+        learner = Learner(model, len(classes), config, device, group, form)
+        reporter = Reporter(config, len(train_loader), terminal, folder if group.leads else None)
+        loop = Loop(learner, train_loader, val_loader, dataset, reporter)
+        if start.checkpoint:
+            with _blaming(start.checkpoint, config, classes):
+                loop.load_state_dict(start.checkpoint)
+
+        stop = stack.enter_context(deferring())
+        launch = describe_launch(device, start.position, form)
+        group.on_leader(lambda: record_start(config, start, launch, folder))
+        stack.enter_context(reporter.reporting())
+        terminal.say(f"Run: {config.model}, {config.variant}, seed {config.seed}, in {folder.path}")
+        terminal.say(f"Training data: {train_index.describe()}")
+        terminal.say(f"Validation data: {val_index.describe()}")
+        terminal.say(f"Device: {describe_device(device)}, with {train_loader.workers} workers")
+        terminal.say(f"Form: {form}")
+        if start.checkpoint:
+            terminal.say(f"Resuming at epoch {epoch}, step {step}, from {start.checkpoint.origin}")
+        if first := start.record.first_epoch:
+            terminal.say(f"This run's history is partial: it begins at epoch {first}")
+        yield from loop.steps(stop)
+        terminal.say(group.on_leader(lambda: _summary(folder)))
 
 
-def _model(start: Start, classes: Sequence[str]) -> torch.nn.Module:
-    if start.checkpoint is None:
-        return initial_model(start.config, classes)
-    return build_model(start.config.model, len(classes), start.config.variant)
-
-
-def _learner(
-    model: torch.nn.Module,
-    start: Start,
-    classes: Sequence[str],
-    device: torch.device,
-    group: Group,
-    form: Form,
-) -> Learner:
-    config = start.config
-    learner = Learner(model, len(classes), config, device, group, form)
-    if start.checkpoint is None:
-        return learner
-    try:
-        learner.restore(start.checkpoint)
-    except (RuntimeError, ValueError, KeyError) as error:
-        if isinstance(error, torch.OutOfMemoryError):
-            raise
+def check_settings(config: TrainConfig, device: torch.device, group: Group) -> None:
+    if config.world_size != group.size:
         raise InputError(
-            f"{start.origin} does not fit {config.model} ({config.variant}) with {len(classes):,} "
-            f"classes: {' '.join(str(error).split()):.300} "
-            "Give the model and dataset that it was trained with, or start afresh with --weights."
+            f"This run has world_size {config.world_size}, but {group.size} process was started. "
+            f"Launch it with: torchrun --nproc-per-node {config.world_size} train.py ..."
+        )
+    if config.sync_bn and group.size > 1 and device.type != "cuda":
+        raise InputError("torch synchronises batch norm only on GPUs. Leave out --sync-bn.")
+    check_image_sizes(config)
+
+
+def check_image_sizes(config: TrainConfig) -> None:
+    for size in {config.train_crop_size, config.val_crop_size}:
+        check_image_size(config.model, config.variant, size)
+
+
+def _check_last_batch(config: TrainConfig, loader: ImageLoader) -> None:
+    """Batch norm cannot train on one image once the feature maps have shrunk to 1×1."""
+    if (loader.samples - 1) % config.batch_size:
+        return
+    model = build_skeleton(config.model, variant=config.variant).train()
+    side = config.train_crop_size
+    try:
+        model(torch.empty(1, 3, side, side, device="meta"))
+    except ValueError:
+        raise InputError(
+            f"{loader.samples:,} images in batches of {config.batch_size} leave a batch of one, "
+            f"too few for {config.model}'s batch norm at {side} pixels. "
+            "Choose another --batch-size."
         ) from None
-    return learner
+
+
+def _initial_model(config: TrainConfig, classes: Sequence[str]) -> nn.Module:
+    """A new run's model. For one seed, all variants start from the same shared weights."""
+    torch.manual_seed(config.seed)
+    if config.weights is None:
+        return build_model(config.model, len(classes), config.variant)
+    start = load_weights(config.weights, config.model)
+    new_head = start.classes is not None and start.classes != list(classes)
+    return build_pretrained(
+        config.model, len(classes), config.variant, start.model, new_head=new_head
+    )
 
 
 @contextmanager
-def _noting_the_end(folder: RunWriter, console: Console) -> Iterator[None]:
-    """Leave the reason for an early end where a person, and `status`, will look for it."""
+def _blaming(checkpoint: Checkpoint, config: TrainConfig, classes: Sequence[str]) -> Iterator[None]:
     try:
         yield
-    except Exception as error:
-        reason = str(explain(error))
-        console.log(reason)
-        if console.log_file is not None and not isinstance(error, Stopped):
-            folder.report_failure(reason)
+    except torch.OutOfMemoryError:
         raise
+    except (RuntimeError, ValueError, KeyError) as error:
+        raise InputError(
+            f"{checkpoint.origin} does not fit {config.model} ({config.variant}) with "
+            f"{len(classes):,} classes: {' '.join(str(error).split()):.300} "
+            "Give the model and dataset that it was trained with, or start afresh with --weights."
+        ) from None
+
+
+def _summary(folder: RunWriter) -> str:
+    best = best_epoch(folder.metrics())
+    return f"Finished: best top-1 {best['val_acc1']:.3f} at epoch {best['epoch']}, in {folder.path}"

@@ -1,23 +1,22 @@
 """One training step, from a uint8 batch to new weights and sums, and the state that it changes."""
 
 import hashlib
+from collections.abc import Mapping
 from functools import partial
 
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 from torch.nn.parallel import DistributedDataParallel
+from torchvision.transforms import RandomErasing, v2
 
-from padchannel.config import TrainConfig
-from padchannel.runs.checkpoint import Checkpoint, snapshot
+from padchannel.config import Recipe, TrainConfig
+from padchannel.hardware.distributed import Group
+from padchannel.hardware.forms import Classifier, StepGraph, compiled, place
 from padchannel.runs.record import Form
-from padchannel.training.averaging import MovingAverage
-from padchannel.training.distributed import Group
-from padchannel.training.forms import Classifier, StepGraph, compiled, place
-from padchannel.training.optimizer import build_optimizer, restore_optimizer
-from padchannel.training.regularise import Regulariser
-from padchannel.training.schedule import learning_rate
-from padchannel.training.tally import Tally
+from padchannel.training.optimizer import MovingAverage, build_optimizer
+
+_SUMS = ("loss", "correct", "images")
 
 
 class Objective(nn.Module):
@@ -58,7 +57,7 @@ class Learner:
         scaled = config.amp and config.amp_dtype == "float16"
         self.scaler = torch.amp.GradScaler(device.type, enabled=scaled)
         self.average = MovingAverage(self.model, config) if config.model_ema else None
-        self.tally = Tally(device)
+        self.sums = EpochSums(device)
         self._regularise = Regulariser(config, classes)
 
         # The wrappers stay out of `model`, whose state dict must keep torchvision's keys.
@@ -66,13 +65,13 @@ class Learner:
         objective = Objective(self._classifier, config)
         self._objective = DistributedDataParallel(objective) if group.size > 1 else objective
         self._compiled = compiled(self._objective, form)
-        self.graph = StepGraph(self.optimizer)
+        self.graph = StepGraph()
 
-    def begin_epoch(self, epoch: int) -> None:
+    def begin_epoch(self, rate: float) -> None:
         self.model.train()
         self.graph.release()  # it holds the old rate
         for parameters in self.optimizer.param_groups:
-            parameters["lr"] = learning_rate(self.config, epoch)
+            parameters["lr"] = rate
 
     def step(self, images: Tensor, labels: Tensor, epoch: int, step: int) -> None:
         """Learn from a batch. What Python decides anew for each one stays outside the graph."""
@@ -101,28 +100,7 @@ class Learner:
         self.scaler.step(self.optimizer)
         self.scaler.update()
         self.optimizer.zero_grad()
-        self.tally.sums += sums.detach()
-
-    def is_finite(self) -> bool:
-        checks = [tensor.isfinite().all() for tensor in self.model.state_dict().values()]
-        return bool(torch.stack(checks).all())
-
-    def save(self) -> Checkpoint:
-        return Checkpoint(
-            model=snapshot(self.model.state_dict()),
-            optimizer=snapshot(self.optimizer.state_dict()),
-            scaler=self.scaler.state_dict() or None,
-            model_ema=None if self.average is None else snapshot(self.average.state_dict()),
-        )
-
-    def restore(self, checkpoint: Checkpoint) -> None:
-        self.graph.release(cool=True)  # the optimiser and the scaler get new tensors
-        self.model.load_state_dict(checkpoint.model)
-        restore_optimizer(self.optimizer, checkpoint.optimizer or {})
-        if checkpoint.scaler:
-            self.scaler.load_state_dict(checkpoint.scaler)
-        if self.average is not None:
-            self.average.load_state_dict(checkpoint.model_ema or {})
+        self.sums.values += sums.detach()
 
 
 def checkpoint_bytes(model: nn.Module, config: TrainConfig) -> int:
@@ -137,3 +115,75 @@ def seed_generators(device: torch.device, *position: int | None) -> None:
     torch.default_generator.manual_seed(seed)
     if device.type == "cuda":
         torch.cuda.default_generators[device.index].manual_seed(seed)
+
+
+class EpochSums:
+    """The sums behind an epoch's training loss and accuracy."""
+
+    def __init__(self, device: torch.device) -> None:
+        self.values = torch.zeros(3, dtype=torch.float64, device=device)
+        """Only ever changed in place, as a graph holds it."""
+        self._copy = torch.zeros(3, dtype=torch.float64, pin_memory=device.type == "cuda")
+        self._copied = torch.cuda.Event() if device.type == "cuda" else None
+        self._glimpsed: tuple[float, float] | None = None
+
+    def restart(self, totals: Mapping[str, float]) -> None:
+        saved = [totals.get(name, 0) for name in _SUMS]
+        self.values.copy_(torch.tensor(saved, dtype=torch.float64))
+        self._copy.zero_()
+        self._glimpsed = None
+
+    def glimpse(self) -> tuple[float, float] | None:
+        """This rank's mean loss and top-1. From a GPU they arrive one call late, or not yet."""
+        if self._copied is None:
+            return _means(self.values)
+        if self._copied.query():
+            self._glimpsed = _means(self._copy)
+            self._copy.copy_(self.values, non_blocking=True)
+            self._copied.record()
+        return self._glimpsed
+
+    def totals(self, group: Group) -> dict[str, float]:
+        """The exact sums over all ranks. Waits for the device."""
+        return dict(zip(_SUMS, group.sum(self.values.tolist()), strict=True))
+
+
+def _means(sums: torch.Tensor) -> tuple[float, float] | None:
+    loss, correct, images = sums.tolist()
+    return (loss / images, 100 * correct / images) if images else None
+
+
+class Regulariser:
+    """Random erasing, Mixup and CutMix. It draws on the CPU, so it never waits for the device."""
+
+    def __init__(self, recipe: Recipe, classes: int) -> None:
+        self._eraser = RandomErasing(recipe.random_erase)
+        self._mixers = [
+            mixer(alpha=alpha, num_classes=classes)
+            for mixer, alpha in [(v2.MixUp, recipe.mixup_alpha), (v2.CutMix, recipe.cutmix_alpha)]
+            if alpha > 0
+        ]
+
+    def __bool__(self) -> bool:
+        return bool(self._eraser.p or self._mixers)
+
+    def __call__(
+        self, images: torch.Tensor, labels: torch.Tensor
+    ) -> tuple[torch.Tensor, torch.Tensor]:
+        """The images, which may be changed in place, and their labels or class probabilities."""
+        if self._eraser.p:
+            self._erase(images)
+        if self._mixers:
+            mixer = self._mixers[int(torch.randint(len(self._mixers), ()))]
+            images, labels = mixer(images, labels)
+        return images, labels
+
+    def _erase(self, images: torch.Tensor) -> None:
+        # RandomErasing itself would copy its fill value to the device for each image.
+        for image in images:
+            if torch.rand(1) < self._eraser.p:
+                top, left, height, width, fill = self._eraser.get_params(
+                    image, self._eraser.scale, self._eraser.ratio, value=[0.0]
+                )
+                if fill is not image:  # which is how it says that no box fitted
+                    image[:, top : top + height, left : left + width].zero_()

@@ -4,7 +4,8 @@ from pathlib import Path
 
 import yaml
 
-from padchannel.analysis.report import Options, build_report
+from padchannel.analysis.report import build_report
+from padchannel.analysis.run import Options
 from padchannel.config import TrainConfig
 from padchannel.runs.record import DatasetRecord, LaunchRecord, RunRecord
 
@@ -66,7 +67,7 @@ def analyse(*paths, **options):
 
 
 def counted(report):
-    return [run for section in report.sections for each in section.samples for run in each.runs]
+    return [run for section in report.sections for each in section.arms for run in each.runs]
 
 
 def table(section, name):

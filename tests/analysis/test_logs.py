@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from padchannel.analysis.run import Options
 from padchannel.analysis.sources.launches import MAX_LAUNCHES, read_launches
-from padchannel.analysis.sources.logs import LogOptions
 from padchannel.errors import InputError
 from tests.analysis.helpers import analyse, counted, log_text, write
 
@@ -123,10 +123,10 @@ def test_only_what_may_change_the_result_separates_logs(tmp_path):
     write(tmp_path / "d.log", log_text([13], temperature=20.0))
     write(tmp_path / "e.log", log_text([14], steps=41))
     assert len(analyse(tmp_path).sections) == 4
-    vouched = analyse(tmp_path, logs=LogOptions(ignore=["data_path", "temperature"]))
+    vouched = analyse(tmp_path, ignore=["data_path", "temperature"])
     assert [len(each.group.runs) for each in vouched.sections] == [4, 1]
     with pytest.raises(InputError, match="never pooled"):
-        LogOptions(ignore=["lr"])
+        Options(ignore=["lr"])
 
 
 def test_a_copy_counts_once_even_if_cut_short(tmp_path):
@@ -142,7 +142,7 @@ def test_without_a_namespace_the_names_are_asked_for(tmp_path):
     paths = [write(tmp_path / f"{n}.log", log_text([n], namespace=False)) for n in (10, 20)]
     with pytest.raises(InputError, match=r"10\.log has no Namespace.*--model.*--variant"):
         analyse(*paths)
-    report = analyse(*paths, logs=LogOptions("ResNet50", "PadChannel"))
+    report = analyse(*paths, model="ResNet50", variant="PadChannel")
     assert {(run.model, run.variant) for run in counted(report)} == {("resnet50", "pad-channel")}
     assert len(report.sections) == 2
 

@@ -13,12 +13,13 @@ from markdown_it import MarkdownIt
 
 from padchannel.analysis.formats import latex
 from padchannel.analysis.formats.csv_files import table_csv
+from padchannel.analysis.formats.manifest import MANIFEST, files_of_report, replace_report
 from padchannel.analysis.formats.markdown import table_markdown
-from padchannel.analysis.formats.terminal import report_text
-from padchannel.analysis.manifest import MANIFEST, files_of_report, replace_report
+from padchannel.analysis.formats.outline import report_text
 from padchannel.analysis.table import Table
 from padchannel.cli.main import main
 from padchannel.errors import InputError
+from padchannel.nn.cost import count_cost
 from tests.analysis.helpers import PUBLISHED, RESULTS, analyse, counted, read_csv, write, write_run
 
 ODD = "a_b<c>&%"
@@ -153,7 +154,8 @@ def test_bad_input_is_exit_status_2(tmp_path, capsys):
     assert "Found no runs" in capsys.readouterr().err
 
 
-def test_the_script_counts_costs_without_importing_torch_itself():
+def test_a_run_records_its_costs_so_that_the_script_needs_no_torch(train, tmp_path):
+    train("--model", "resnet18", "--pad-channel", "--epochs", 1)
     script = RESULTS.parent / "scripts" / "analyze.py"
     code = (
         "import runpy, sys\n"
@@ -161,7 +163,11 @@ def test_the_script_counts_costs_without_importing_torch_itself():
         "finally: assert 'torch' not in sys.modules"
     )
     done = subprocess.run(
-        [sys.executable, "-c", code, PUBLISHED], capture_output=True, text=True, cwd=RESULTS.parent
+        [sys.executable, "-c", code, tmp_path, "--out", tmp_path / "out"],
+        capture_output=True,
+        text=True,
+        cwd=RESULTS.parent,
     )
     assert (done.returncode, done.stderr) == (0, "")
-    assert "0.0104" in done.stdout and "4,171,774,952" in done.stdout
+    cost = count_cost("resnet18", "pad-channel", num_classes=3, image_size=32)
+    assert f"{cost.parameters - 3136:,}" in done.stdout and f"{cost.macs:,}" in done.stdout

@@ -39,7 +39,7 @@ def test_unlike_runs_are_never_pooled(tmp_path, difference, name):
     write_run(tmp_path / "b", [51], seed=1, workers=3, device="cpu", data_path="/elsewhere")
     write_run(tmp_path / "c", [60], **difference)
     first, second = analyse(tmp_path).sections
-    assert (first.samples[0].best, second.samples[0].best) == ([50, 51], [60])
+    assert (first.arms[0].best, second.arms[0].best) == ([50, 51], [60])
     assert name in second.group.name
 
 
@@ -76,7 +76,7 @@ def test_incomplete_runs_are_left_out_unless_asked_for(tmp_path, kind, curve, st
     write_run(tmp_path / "whole", [40, 50])
     write_run(tmp_path / "other", curve, first_epoch=start, epochs=2, seed=1)
     report = analyse(tmp_path)
-    assert report.sections[0].samples[0].mean == 50
+    assert report.sections[0].arms[0].mean == 50
     assert f"{tmp_path / 'other'} (ResNet18): {kind}" in report.notes[0]
 
     asked = analyse(tmp_path, **{f"include_{kind}": True})
@@ -117,7 +117,7 @@ def test_runs_are_paired_by_seed(tmp_path):
     shutil.rmtree(tmp_path / "pad_channel" / "0")
     (comparison,) = analyse(tmp_path).sections[0].comparisons.values()
     expected = stats.ttest_rel([61, 71.5, 80.7], [60, 70, 80], alternative="greater").pvalue
-    assert (comparison.pairs, comparison.paired_test.p_value) == (3, pytest.approx(expected))
+    assert (comparison.pairs, comparison.paired_p) == (3, pytest.approx(expected))
 
 
 @pytest.mark.parametrize(
@@ -151,7 +151,7 @@ def test_any_set_of_variants(tmp_path):
 
 def test_costs_are_of_the_model_as_trained(tmp_path):
     write_run(tmp_path / "run", [50], variant="pad-channel", val_crop_size=32)
-    (change,) = analyse(tmp_path).sections[0].costs.changes
+    (change,) = analyse(tmp_path).sections[0].costs
     assert change.before.parameters == 11_689_512 - 990 * 513
     assert change.after.macs - change.before.macs == 64 * 7 * 7 * 16 * 16
 

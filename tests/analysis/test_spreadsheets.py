@@ -85,7 +85,7 @@ def test_what_is_ambiguous_is_refused_with_its_cause(tmp_path, text, cause):
 def test_a_recipe_column_separates_groups(tmp_path):
     text = "model,variant,run,LR,top1\nresnet18,baseline,1,0.1,70\nresnet18,baseline,1,1e-2,60\n"
     report = analyse(write(tmp_path / "mine.csv", text + "resnet18,baseline,2,0.01,61\n"))
-    groups = {each.group.name: each.samples[0].best for each in report.sections}
+    groups = {each.group.name: each.arms[0].best for each in report.sections}
     assert groups == {"mine, lr=0.1": [70], "mine, lr=0.01": [60, 61]}
 
 

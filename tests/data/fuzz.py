@@ -16,11 +16,11 @@ from pathlib import Path
 
 import xxhash
 
-from padchannel.data import records
 from padchannel.data.dataset import open_split
-from padchannel.data.packing import pack
-from padchannel.data.pictures import Box, open_picture
-from padchannel.data.scanners import tars
+from padchannel.data.decode.pictures import Box, open_picture
+from padchannel.data.index import tars
+from padchannel.data.pack import records
+from padchannel.data.pack.writing import pack
 from padchannel.errors import InputError
 from tests.data import helpers
 from tests.data.test_pictures import ODD_FILES

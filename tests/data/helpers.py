@@ -12,7 +12,7 @@ from PIL import Image
 from pyarrow import parquet
 from scipy.io import savemat
 
-from padchannel.data.imagenet import imagenet_classes
+from padchannel.data.index.classes import imagenet_classes
 from padchannel.data.loader import ImageLoader
 from padchannel.data.presets import EvalPreset, TrainPreset
 

@@ -26,7 +26,7 @@ def names(index):
 def test_a_second_start_does_not_scan(arrange, tmp_path, photos, monkeypatch):
     arrange(tmp_path, *photos)
     first = epoch(tmp_path), epoch(tmp_path, "val")
-    monkeypatch.delattr("padchannel.data.index.Index.build")
+    monkeypatch.delattr("padchannel.data.index.table.Index.build")
     assert same(epoch(tmp_path), first[0])
     assert same(epoch(tmp_path, "val"), first[1])
 

@@ -7,7 +7,7 @@ import pytest
 from torchvision.datasets import ImageFolder
 
 from padchannel.data.dataset import open_dataset, open_split
-from padchannel.data.imagenet import imagenet_classes
+from padchannel.data.index.classes import imagenet_classes
 from padchannel.errors import InputError
 from tests.data import helpers
 from tests.data.helpers import Photo, epoch, same, tar_bytes, write
@@ -182,7 +182,7 @@ def test_a_damaged_devkit_is_named(tmp_path, photos):
 
 
 def test_many_tars_are_scanned_in_parallel(tmp_path, photos, monkeypatch):
-    monkeypatch.setattr("padchannel.data.scanners.tars.usable_cores", lambda: 2)
+    monkeypatch.setattr("padchannel.data.index.tars.usable_cores", lambda: 2)
     train = [Photo("a", name, name.encode()) for name in imagenet_classes()[:9]]
     helpers.official(tmp_path, train, photos[1])
     index = open_split(tmp_path, "train")

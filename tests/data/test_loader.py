@@ -12,9 +12,9 @@ import pytest
 import torch
 
 from padchannel import ImageLoader
-from padchannel.data.cores import cpu_quotas, usable_cores
 from padchannel.data.dataset import open_split
 from padchannel.data.presets import EvalPreset, TrainPreset
+from padchannel.data.workers import cpu_quotas, usable_cores
 from padchannel.errors import InputError, PadChannelError
 from tests.data.helpers import encode, epoch, joined, picture, same, write
 
@@ -192,7 +192,7 @@ def test_a_bad_setting_is_named(dataset, settings):
 
 def test_default_workers_follow_affinity_and_are_shared_among_ranks(dataset, monkeypatch):
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: set(range(12)), raising=False)
-    monkeypatch.setattr("padchannel.data.cores.cpu_quotas", lambda *_: [])
+    monkeypatch.setattr("padchannel.data.workers.cpu_quotas", lambda *_: [])
     assert ImageLoader(dataset, "train").workers == 12
     monkeypatch.setenv("LOCAL_WORLD_SIZE", "4")
     assert usable_cores() == 3

@@ -8,10 +8,10 @@ from pathlib import Path
 import pytest
 
 from padchannel.cli.main import main
-from padchannel.data import records
 from padchannel.data.dataset import open_dataset, open_split
-from padchannel.data.imagenet import imagenet_classes
-from padchannel.data.packing import pack
+from padchannel.data.index.classes import imagenet_classes
+from padchannel.data.pack import records
+from padchannel.data.pack.writing import pack
 from padchannel.errors import InputError
 from tests.data import helpers
 from tests.data.fuzz import fuzz

@@ -6,9 +6,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image
 
-from padchannel.data import jpeg, records
-from padchannel.data.pictures import Box, open_picture, whole
-from padchannel.data.tiles import TiledPicture, tile
+from padchannel.data.decode import jpeg
+from padchannel.data.decode.pictures import Box, open_picture, whole
+from padchannel.data.pack import records
+from padchannel.data.pack.tiles import TiledPicture, tile
 from padchannel.errors import InputError
 from tests.data.helpers import encode, picture, pillow_pixels
 

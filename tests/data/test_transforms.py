@@ -1,3 +1,5 @@
+from typing import get_args
+
 import numpy as np
 import pytest
 import torch
@@ -8,10 +10,11 @@ from scipy import stats
 from torchvision import transforms
 from torchvision.transforms import InterpolationMode, functional
 
+from padchannel.config import AutoAugment, Interpolation
 from padchannel.data import sampling
+from padchannel.data.decode.pictures import open_picture
 from padchannel.data.loader import ImageLoader
-from padchannel.data.pictures import open_picture
-from padchannel.data.presets import AUTO_AUGMENTS, INTERPOLATIONS, EvalPreset, TrainPreset
+from padchannel.data.presets import EvalPreset, TrainPreset
 from padchannel.data.transforms import eval_pixels, random_box, train_pixels
 from padchannel.errors import InputError
 from tests.data.helpers import encode, joined, picture, pillow_pixels
@@ -73,7 +76,7 @@ def test_half_of_the_images_are_flipped_whatever_their_box():
     assert stats.ks_2samp(crops[flipped].min(1), crops[~flipped].min(1)).pvalue > 0.001
 
 
-@pytest.mark.parametrize("interpolation", INTERPOLATIONS)
+@pytest.mark.parametrize("interpolation", get_args(Interpolation))
 @given(sides, sides, st.sampled_from([1, 7, 32, 224]), st.integers(0, 2**32))
 def test_training_pixels_are_pillows(interpolation, width, height, size, seed):
     data = encode(picture(width, height, seed), subsampling=seed % 3)
@@ -86,7 +89,9 @@ def test_training_pixels_of_a_large_image_are_pillows():
     assert training_error(data, TrainPreset(32, (0.9, 1)), *draws(1)) <= 2
 
 
-@given(sides, sides, st.integers(1, 64), st.integers(1, 64), st.sampled_from(INTERPOLATIONS))
+@given(
+    sides, sides, st.integers(1, 64), st.integers(1, 64), st.sampled_from(get_args(Interpolation))
+)
 def test_validation_pixels_are_exactly_the_references(width, height, resize, crop, interpolation):
     data, preset = encode(picture(width, height)), EvalPreset(resize, crop, interpolation)
     expected = reference_eval(preset)(Image.fromarray(pillow_pixels(data))).permute(1, 2, 0)
@@ -103,7 +108,7 @@ def test_real_photographs_match_the_reference(shared_data):
         assert torch.equal(image, reference(Image.open(file).convert("RGB")))
 
 
-@pytest.mark.parametrize("policy", AUTO_AUGMENTS)
+@pytest.mark.parametrize("policy", get_args(AutoAugment))
 def test_automatic_augmentation_is_torchvisions(policy):
     options = {"interpolation": InterpolationMode.BILINEAR}
     augment = {
@@ -126,7 +131,7 @@ def test_automatic_augmentation_is_torchvisions(policy):
         ({"crop_size": 0}, "crop_size is 0"),
         ({"crop_scale": (1.0, 0.5)}, "crop_scale"),
         ({"auto_augment": "ra", "interpolation": "lanczos"}, "With auto_augment"),
-        ({"auto_augment": "ra", "ra_magnitude": 31}, "from 0 to 30"),
+        ({"auto_augment": "ra", "ra_magnitude": 31}, "less than or equal to 30"),
     ],
 )
 def test_a_bad_preset_is_refused(settings, message):

@@ -10,14 +10,14 @@ from torch.testing import assert_close
 from padchannel import ImageLoader, convert
 from padchannel.config import TrainConfig
 from padchannel.data.presets import TrainPreset
+from padchannel.hardware.devices import find_device
+from padchannel.hardware.distributed import Group
+from padchannel.hardware.feed import Feed
+from padchannel.hardware.forms import place
 from padchannel.nn.models import build_model
-from padchannel.nn.variants import variant_names
+from padchannel.registry import variant_names
 from padchannel.runs.folder import RunFolder
 from padchannel.runs.record import Form
-from padchannel.training.devices import find_device
-from padchannel.training.distributed import Group
-from padchannel.training.feed import Feed
-from padchannel.training.forms import place
 from padchannel.training.step import Learner
 from tests.helpers import assert_same_run, before_step, finish, load, spawn, stop_at
 
@@ -96,10 +96,10 @@ def test_a_step_never_waits_for_the_gpu(colours, amp, graph):
         for step, (images, labels) in enumerate(Feed(loader, device)):
             torch.cuda.set_sync_debug_mode("error" if step > 1 else "default")
             learner.step(images, labels, 0, 32 * step)
-            learner.tally.glimpse()
+            learner.sums.glimpse()
     finally:
         torch.cuda.set_sync_debug_mode("default")
-    assert learner.tally.totals(Group())["images"] == 30
+    assert learner.sums.totals(Group())["images"] == 30
 
 
 @pytest.mark.skipif("SIMULATED_GPU" not in os.environ, reason="only the simulated GPU counts")
@@ -134,7 +134,7 @@ def test_the_host_stays_within_reach_of_a_slow_gpu(monkeypatch):
         def elapsed_time(self, later):
             return 1000 if self.number % 2 else 5
 
-    monkeypatch.setattr("padchannel.training.feed._mark", Mark)
+    monkeypatch.setattr("padchannel.hardware.feed._mark", Mark)
     feed = Feed([(torch.zeros(1), torch.zeros(1))] * 40, find_device("cuda"))
     assert max(len(marks) - done["marks"] for _ in feed) <= 2 * 3
     assert feed.waited == pytest.approx(40 * 0.005)

@@ -16,7 +16,7 @@ from padchannel.training.tuning import trial
 from padchannel.training.tuning.agreement import Standard
 from padchannel.training.tuning.choice import STEPS_WORTH_TUNING, choose_form
 from padchannel.training.tuning.search import Tuner
-from tests.gpu import planted
+from tests import planted
 from tests.helpers import SMALL_IMAGES, finish, spawn
 
 pytestmark = pytest.mark.cuda
@@ -41,7 +41,7 @@ def judge(**settings):
 
 def command(*arguments, faults="", status=0):
     env = {"PLANTED": faults}
-    return finish(spawn("-m", "tests.gpu.planted", *arguments, env=env), status)
+    return finish(spawn("-m", "tests.planted", *arguments, env=env), status)
 
 
 @pytest.mark.parametrize(

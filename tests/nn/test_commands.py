@@ -17,7 +17,7 @@ from torch.testing import assert_close
 
 from padchannel import convert
 from padchannel.cli.main import main
-from padchannel.nn.variants import variant_names
+from padchannel.registry import variant_names
 from tests.data.helpers import picture
 
 STUDY = Path(__file__).parents[2] / "configs" / "padding-methods.yaml"

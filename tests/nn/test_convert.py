@@ -11,7 +11,7 @@ from torch.testing import assert_close
 
 from benchmarks import model_coverage
 from padchannel import PadChannelConv2d, convert
-from padchannel.nn.variants import variant_names
+from padchannel.registry import variant_names
 
 
 class Net(nn.Module):

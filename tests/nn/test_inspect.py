@@ -9,8 +9,13 @@ from torch.testing import assert_close
 
 from padchannel import PadChannelConv2d
 from padchannel.cli.main import main
-from padchannel.nn.figures import border_response
-from padchannel.nn.inspection import list_steps, pixel_use, receptive_fields, share_touching_padding
+from padchannel.inspection.figures import border_response
+from padchannel.inspection.reach import (
+    list_steps,
+    pixel_use,
+    receptive_fields,
+    share_touching_padding,
+)
 from padchannel.nn.models import build_model, build_skeleton
 
 windows = st.tuples(st.integers(1, 4), st.integers(1, 2), st.integers(0, 2), st.integers(1, 2))

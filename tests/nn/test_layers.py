@@ -16,7 +16,9 @@ from torch import nn
 from torch.testing import assert_close
 
 from padchannel import PadChannelConv2d, convert
-from padchannel.nn.variants import variant_names
+from padchannel.nn.variants.pad_channel import pad_channel_conv2d
+from padchannel.registry import variant_names
+from tests.helpers import ROOT
 
 pytestmark = pytest.mark.filterwarnings("ignore:Using padding='same' with even kernel")
 
@@ -190,7 +192,21 @@ def test_variants_are_listed_without_torch():
     assert set(DEFINITIONS) <= set(variant_names())
     code = (
         "import sys, padchannel.cli.inspect; from padchannel import output_size;"
-        "from padchannel.nn.variants import variant_names; variant_names();"
+        "from padchannel.registry import variant_names; variant_names();"
         "sys.exit('torch' in sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+@pytest.mark.parametrize("shown_in", ["pad_channel.py", "README.md"])
+@given(st.integers(1, 7), st.integers(1, 3), st.integers(0, 3), st.booleans())
+def test_the_layer_equals_the_plain_lines_that_a_reader_sees(
+    shown_in, kernel, stride, padding, bias_map
+):
+    names = {"torch": torch, "F": F, "pad_channel_conv2d": pad_channel_conv2d}
+    if shown_in == "README.md":
+        del names["pad_channel_conv2d"]
+        exec((ROOT / shown_in).read_text().split("```python")[1].split("```")[0], names)
+    layer = PadChannelConv2d(3, 4, kernel, stride, padding, bias=False, dtype=torch.float64)
+    layer.bias_map, images = bias_map, torch.randn(2, 3, 9, 8, dtype=torch.float64)
+    assert_close(layer(images), names["pad_channel_conv2d"](images, layer.weight, stride, padding))

@@ -14,7 +14,7 @@ from padchannel.nn.models import (
     count_classes,
     detect_variant,
 )
-from padchannel.nn.variants import variant_names
+from padchannel.registry import variant_names
 
 SMALL = "shufflenet_v2_x0_5"
 

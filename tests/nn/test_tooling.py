@@ -10,7 +10,7 @@ from torch.export import Dim
 from torch.testing import assert_close
 
 from padchannel import convert
-from padchannel.nn.variants import variant_names
+from padchannel.registry import variant_names
 
 timm_layers = pytest.importorskip("timm.layers")
 

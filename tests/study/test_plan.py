@@ -3,7 +3,7 @@ import pytest
 from padchannel.config import TrainConfig
 from padchannel.config_files import SHIPPED, read_config
 from padchannel.errors import InputError
-from padchannel.study.forecast import IMAGENET, Forecast, Forecaster, Pace
+from padchannel.study.forecast import Pace, dry_run, total_seconds
 from padchannel.study.plan import read_plan
 
 AXES = "models: [resnet18]\nvariants: [baseline]\n"
@@ -67,13 +67,22 @@ def test_bad_studies_are_refused(plan, text, only, message):
 
 
 def test_forecast_totals():
-    forecast = Forecast([6, 1, 3, 4], [Pace(1, seconds, 0, False) for seconds in (1, 2, 1, 1)])
-    assert (forecast.seconds(1), forecast.seconds(2)) == (15, 9)
+    assert (total_seconds([6, 2, 3, 4], 1), total_seconds([6, 2, 3, 4], 2)) == (15, 9)
 
 
-def test_forecast_of_disk(monkeypatch, tmp_path):
-    monkeypatch.setattr(Forecaster, "_time", lambda *_: Pace(1, 1, 10, False))
-    runs = read_plan("paper", {"output_dir": tmp_path}, {"seeds": ["0"]}).runs
-    runs[0].folder.path.mkdir(parents=True)
-    (runs[0].folder.path / "best.pth").touch()
-    assert Forecaster(["cpu"], IMAGENET, tune=False).new_bytes(runs, devices=2) == 150 + 20
+def test_a_forecast_has_a_row_for_each_model_at_both_precisions(monkeypatch, tmp_path):
+    class Timing:
+        def __init__(self, task, config, dataset, *_):
+            rate = 500 * (1 + config.amp)
+            self.result = lambda _: Pace(rate, 864_000 / rate, 10**9, tuning_ahead=config.amp)
+
+    monkeypatch.setattr("padchannel.study.forecast.Child", Timing)
+    plan = read_plan("paper", {"output_dir": tmp_path}, {"seeds": ["0"]})
+    plan.runs[0].folder.path.mkdir(parents=True)
+    (plan.runs[0].folder.path / "best.pth").touch()
+    _, table, *_, totals = dry_run(plan, ["cuda:0", "cuda:1"], None, tune=False)
+    rows = [" ".join(line.split()) for line in table.splitlines()[1:]]
+    assert len(rows) == 5
+    assert rows[0] == "resnet18 2 200 500 4.00 1,000 2.00* 3.0"
+    assert rows[-1] == "Total 8 800 500 8.00 1,000 4.00* 15.0"
+    assert "17.0 GB more" in totals and "about 8.0 days" in totals

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from padchannel.config import TrainConfig
 from padchannel.runs.record import DatasetRecord, LaunchRecord, Progress, RunRecord
 from padchannel.runs.writer import writing
-from padchannel.units import duration
+from padchannel.terminal import duration
 from tests.helpers import cli
 
 DATASET = DatasetRecord(fingerprint="f", classes=2, train_images=900, val_images=10)

@@ -10,7 +10,7 @@ from collections import Counter
 
 import pytest
 
-from padchannel.runs.folder import RunFolder, find_runs
+from padchannel.runs.folder import find_runs
 from padchannel.study.status import study_status
 from tests.helpers import assert_same_run, finish, metrics, read_until, spawn
 
@@ -105,7 +105,7 @@ def test_one_failure_does_not_stop_the_rest(study, tmp_path):
     (tmp_path / NAMES[0] / "checkpoint.pth").write_text("ruined")
     output = finish(study(tmp_path, "--seeds", 0), 1)
     assert re.search(rf"1 of 2 runs failed:\n  {NAMES[0]}: .*checkpoint.pth is damaged", output)
-    assert RunFolder(tmp_path / NAMES[1]).finished()
+    assert len(metrics(tmp_path / NAMES[1])) == 2
 
 
 def test_a_changed_recipe_stops_the_whole_study_at_once(study, undisturbed):

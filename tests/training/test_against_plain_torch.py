@@ -15,7 +15,7 @@ from padchannel import ImageLoader
 from padchannel.config import TrainConfig
 from padchannel.data.presets import EvalPreset, TrainPreset
 from padchannel.runs.folder import RunFolder
-from padchannel.training.schedule import learning_rate
+from padchannel.training.loop import learning_rate
 from padchannel.training.step import seed_generators
 from tests.helpers import TinyNet, cli, load, metrics
 

@@ -8,9 +8,11 @@ from pathlib import Path
 import pytest
 import torch
 
+from padchannel.config import TrainConfig
+from padchannel.evaluation.command import evaluate
+from padchannel.hardware.distributed import Group, find_group
+from padchannel.runs.checkpoint import load_checkpoint
 from padchannel.runs.folder import RunFolder
-from padchannel.training.distributed import Group, find_group
-from padchannel.training.evaluation import evaluate
 from tests.helpers import SMALL_IMAGES, finish, load, make_dataset, metrics, read_until, spawn
 
 
@@ -19,20 +21,21 @@ def torchrun(processes, *arguments):
         port = server.getsockname()[1]
     meeting = ["--master-addr", "127.0.0.1", "--master-port", port, "--nproc-per-node", processes]
     return spawn(
-        *("-m", "torch.distributed.run", *meeting, "train.py", *arguments),
+        *("-m", "torch.distributed.run", *meeting, "-m", "tests.planted", "train", *arguments),
         env={"GLOO_SOCKET_IFNAME": "lo"},
     )
 
 
-# After a restart three gradients are summed in another order, and so tiny a batch amplifies the
-# rounding. At a rate of zero, the losses, statistics and momentum still show every crop.
+# After a restart, three gradients are summed in another order.
 @pytest.mark.parametrize(
-    ("processes", "extra"), [(2, ["--lr", 0.01]), (3, ["--lr", 0, "--ra-sampler"])]
+    ("processes", "rounding", "extra"), [(2, 0, []), (3, 1e-5, ["--ra-sampler"])]
 )
-def test_ranks_train_resume_and_count_each_image_once(tmp_path, processes, extra):
+def test_ranks_train_resume_and_count_each_image_once(
+    tmp_path, tiny_model, processes, rounding, extra
+):
     data = make_dataset(tmp_path / "data", classes="abcde", train=24, val=5)
-    command = ["--model", "shufflenet_v2_x0_5", "--pad-channel", "--data-path", data, *extra]
-    command += ["--device", "cpu", "--seed", 0, "--epochs", 2, "-b", 4, "-j", 1]
+    command = ["--model", "tiny", "--lr", 0.05, "--pad-channel", "--data-path", data, *extra]
+    command += ["--device", "cpu", "--seed", 0, "--epochs", 3, "-b", 2, "-j", 1]
     command += [*SMALL_IMAGES, "--print-freq", 1, "--output-dir"]
     whole, run = tmp_path / "whole", tmp_path / "run"
     finish(torchrun(processes, *command, whole))
@@ -43,17 +46,21 @@ def test_ranks_train_resume_and_count_each_image_once(tmp_path, processes, extra
     ranks = [pid for children in lists for pid in children.read_text().split()]
     os.kill(int(ranks[-1]), signal.SIGTERM)  # only one rank hears it
     finish(stopped, 1)
-    assert (0, 2) <= load(run)["position"] < (2, 0)
+    assert (0, 2) <= load(run)["position"] < (3, 0)
     finish(torchrun(processes, *command, run))
 
     for ours, expected in zip(metrics(run), metrics(whole), strict=True):
-        assert ours == pytest.approx(expected, rel=1e-9)
-    torch.testing.assert_close(load(run)["model"], load(whole)["model"], rtol=0, atol=0)
+        assert ours == pytest.approx(expected, rel=rounding)
+    torch.testing.assert_close(load(run)["model"], load(whole)["model"], rtol=0, atol=rounding)
     momenta = (load(folder)["optimizer"]["state"] for folder in (run, whole))
-    torch.testing.assert_close(*momenta, rtol=1e-3, atol=1e-2)
+    torch.testing.assert_close(*momenta, rtol=0, atol=10 * rounding)
+    assert (load(run)["model"]["class_token"] - 1).abs().max() > 0.01  # it began at 1
     assert RunFolder(run).config().world_size == processes
 
-    alone = evaluate(run / "checkpoint.pth", {"data_path": data, "device": "cpu"})
+    alone = evaluate(
+        TrainConfig(data_path=data, device="cpu", val_resize_size=32, val_crop_size=32),
+        load_checkpoint(run / "checkpoint.pth"),
+    )
     last = metrics(run)[-1]
     assert (last["val_loss"], last["val_acc1"]) == pytest.approx(alone[:2], rel=1e-4)
 

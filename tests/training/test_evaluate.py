@@ -8,11 +8,13 @@ import torch
 import torchvision
 
 from padchannel.data.dataset import open_split
-from padchannel.data.imagenet import imagenet_classes
+from padchannel.data.index.classes import imagenet_classes, label_for_model
 from padchannel.errors import InputError
+from padchannel.evaluation.scoring import Predictor, score
+from padchannel.evaluation.weights import load_weights, rebuild
+from padchannel.hardware.distributed import Group
 from padchannel.nn.models import build_model
-from padchannel.training.labels import label_for_model
-from padchannel.training.weights import load_trained
+from padchannel.runs.record import Form
 from tests.helpers import cli, load, make_dataset, metrics
 
 SIZES = ["--val-resize-size", 32, "--val-crop-size", 32]
@@ -92,7 +94,7 @@ def test_classes_are_matched_by_name(run, evaluate, colours, tmp_path):
 
 def test_the_papers_models_are_recognised_and_others_asked_for(tmp_path, evaluate):
     torch.save(build_model("resnet18", 3, "pad-channel").state_dict(), tmp_path / "a.pth")
-    trained = load_trained(tmp_path / "a.pth")
+    trained = rebuild(load_weights(tmp_path / "a.pth"))
     assert (trained.name, trained.variant, trained.outputs) == ("resnet18", "pad-channel", 3)
     torch.save(build_model("squeezenet1_1").state_dict(), tmp_path / "b.pth")
     assert "Add --model" in evaluate(tmp_path / "b.pth", status=2)
@@ -165,3 +167,45 @@ def test_a_published_resnet18_has_its_known_accuracy(shared_data, evaluate):
         pytest.skip(f"cannot download timm/resnet18.a1_in1k: {error}")
     line = evaluate(file, "--data-path", shared_data / "imagenet-sample")
     assert line.endswith("Acc@1 82.800 Acc@5 94.800")
+
+
+def test_top_1_and_top_5_are_ranks_among_many_classes():
+    """The true classes rank first to eighth, so one is right at top-1 and five at top-5."""
+    model = torch.nn.Sequential(torch.nn.Flatten(), torch.nn.Linear(3, 8))
+    torch.nn.init.zeros_(model[1].weight)
+    model[1].bias.data = torch.tensor([3.0, 7, 1, 5, 0, 6, 2, 4])
+    batches = zip(torch.zeros(8, 3, 1, 1).byte().split(3), torch.arange(8).split(3), strict=True)
+    scores = score(Predictor(model, Form(), 3), batches, Group())
+    assert (scores.acc1, scores.acc5) == (12.5, 62.5)
+
+
+@pytest.mark.parametrize(
+    ("flags", "averaged"),
+    [
+        ("--resume", False),
+        ("--model-ema --resume", True),
+        ("--weights", False),
+        ("--model-ema --weights", True),
+    ],
+)
+def test_test_only_scores_the_weights_that_it_names(run, colours, capsys, flags, averaged):
+    saved = load(run)
+    saved["model_ema"]["module.fc.bias"][0] = 1e6  # so that the average always answers "blue"
+    torch.save(saved, run / "checkpoint.pth")
+    plain = metrics(run)[-1]["val_acc1"]
+    assert result(plain) != result(100 / 3)
+    assert (
+        cli(
+            "train",
+            "--test-only",
+            *flags.split(),
+            run / "checkpoint.pth",
+            "--data-path",
+            colours,
+            "--device",
+            "cpu",
+        )
+        == 0
+    )
+    expected = f"Test: EMA {result(100 / 3)}" if averaged else f"Test:  {result(plain)}"
+    assert capsys.readouterr().out.splitlines()[-1] == expected

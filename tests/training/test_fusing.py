@@ -7,7 +7,7 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 from torch.testing import assert_close
 
-from padchannel.training.fusing import Fusing
+from padchannel.hardware.fusing import Fusing
 
 
 def assert_same(function, *leaves):

@@ -71,8 +71,8 @@ def test_resume_is_bit_identical_on_a_gpu(
 def test_a_signal_during_validation_keeps_the_epochs_training(train, tmp_path, monkeypatch):
     train(*EVERYTHING, "--output-dir", "whole")
     with monkeypatch.context() as patch:
-        validate = loop.validate
-        patch.setattr(loop, "validate", lambda *a: signal.raise_signal(2) or validate(*a))
+        score = loop.score
+        patch.setattr(loop, "score", lambda *a: signal.raise_signal(2) or score(*a))
         assert train(*EVERYTHING, "--output-dir", "run") == 130
     assert load(tmp_path / "run")["position"] == (0, 4)
     train(*EVERYTHING, "--output-dir", "run")

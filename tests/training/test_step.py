@@ -5,13 +5,13 @@ import torch
 
 from padchannel.config import TrainConfig
 from padchannel.data.batches import Filler
+from padchannel.evaluation.scoring import Predictor
+from padchannel.hardware.devices import find_device
+from padchannel.hardware.distributed import Group
+from padchannel.hardware.forms import place
 from padchannel.runs.folder import RunFolder
 from padchannel.runs.record import Form
-from padchannel.training.devices import find_device
-from padchannel.training.distributed import Group
-from padchannel.training.forms import place
 from padchannel.training.step import Learner
-from padchannel.training.validation import Predictor
 from tests.helpers import TinyNet, cli, load, make_dataset, metrics
 
 
@@ -44,7 +44,7 @@ def test_dropout_depends_on_seed_position_and_rank_alone():
     def loss(seed, epoch, step, rank):
         learner = tiny_learner("cpu", rank, seed=seed)
         learner.step(*batch("cpu"), epoch, step)
-        return learner.tally.totals(Group())["loss"]
+        return learner.sums.totals(Group())["loss"]
 
     places = [(0, 0, 0, 0), (1, 0, 0, 0), (0, 1, 0, 0), (0, 0, 1, 0), (0, 0, 0, 1)]
     assert len({loss(*place) for place in places + places}) == len(places)

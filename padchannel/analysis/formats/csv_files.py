@@ -5,7 +5,6 @@ import io
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
-from padchannel.analysis import statistics
 from padchannel.analysis.report import Report
 from padchannel.analysis.run import Run
 from padchannel.analysis.table import AS_ASCII, Table
@@ -27,36 +26,15 @@ def table_csv(table: Table) -> str:
 
 
 def accuracy_csv(report: Report) -> str:
-    rows = []
+    rows: list[Sequence[object]] = [ACCURACY_COLUMNS]
     for section in report.sections:
-        for sample in section.samples:
-            row: dict[str, object] = {
-                "group": section.group.name,
-                "model": sample.model,
-                "variant": sample.variant,
-                "n": len(sample.runs),
-                "mean": sample.mean,
-                "stdev": sample.stdev,
-                "last_mean": statistics.mean(sample.last) if sample.last else None,
-                "incomplete_runs": sum(not run.complete for run in sample.runs),
-            }
-            if versus := section.comparisons.get((sample.model, sample.variant)):
-                row |= {
-                    "mean_diff": versus.gain,
-                    "stdev_diff": versus.stdev_diff,
-                    "p_value": versus.test and versus.test.p_value,
-                    "ci_low": versus.test and versus.test.low,
-                    "ci_high": versus.test and versus.test.high,
-                    "holm_p": versus.holm_p,
-                    "variance_p": versus.variance_p,
-                    "pairs": versus.pairs,
-                    "paired_p": versus.paired_test and versus.paired_test.p_value,
-                    "seeds_needed": versus.seeds_needed,
-                    "last_diff": versus.last_gain,
-                    "last_p": versus.last_test and versus.last_test.p_value,
-                }
+        for arm in section.arms:
+            versus = section.comparisons.get((arm.model, arm.variant))
+            row = vars(arm) | (vars(versus) if versus else {})
+            row |= {"group": section.group.name, "n": len(arm.runs)}
+            row["incomplete_runs"] = sum(not run.complete for run in arm.runs)
             rows.append([row.get(column) for column in ACCURACY_COLUMNS])
-    return _csv([ACCURACY_COLUMNS, *rows])
+    return _csv(rows)
 
 
 def runs_csv(report: Report) -> str:
@@ -67,20 +45,12 @@ def run_rows(report: Report) -> Iterator[list[object]]:
     """Every run that was read, counted or not, and where it came from."""
 
     def row(group: str, run: Run, status: str) -> list[object]:
+        names = [group, run.model, run.variant, run.seed]
         results = [run.best, run.best_epoch, run.last, len(run.curve) or None]
-        return [
-            group,
-            run.model,
-            run.variant,
-            run.seed,
-            *results,
-            status,
-            run.source,
-            run.provenance,
-        ]
+        return [*names, *results, status, run.source, run.provenance]
 
     for section in report.sections:
-        for run in (run for sample in section.samples for run in sample.runs):
+        for run in (run for arm in section.arms for run in arm.runs):
             yield row(section.group.name, run, "counted" if run.complete else "counted, incomplete")
     for each in report.left_out:
         yield row("", each.run, f"left out: {each.reason}")

@@ -1,11 +1,10 @@
 """LaTeX. A table needs only the booktabs package; the whole report also needs graphicx."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable
 
-from padchannel.analysis.figures import Picture
-from padchannel.analysis.report import Report
-from padchannel.analysis.table import Table
+from padchannel.analysis.formats.outline import Block, Heading
+from padchannel.analysis.table import Chart, Table
 
 #: Characters that fit across a page with one-inch margins, at the size that tables are set in.
 _WIDTH = 112
@@ -51,21 +50,23 @@ def table_latex(table: Table, context: str = "") -> str:
     )
 
 
-def report_latex(report: Report, pictures: Mapping[str, Sequence[Picture]]) -> str:
-    return "\n".join([_PREAMBLE, *_blocks(report, pictures), "\\end{document}\n"])
+def report_latex(blocks: Iterable[Block]) -> str:
+    return "\n".join([_PREAMBLE, *map(_block, blocks), "\\end{document}\n"])
 
 
-def _blocks(report: Report, pictures: Mapping[str, Sequence[Picture]]) -> Iterator[str]:
-    for section in report.sections:
-        yield f"\\section*{{{escape(section.group.name)}}}\n{escape(section.group.description)}\n"
-        yield _bullets(section.conclusions)
-        for table in section.tables:
-            yield _exhibit(table.title, _tabulars(table), " ".join(table.notes))
-        for picture in pictures[section.group.name]:
-            graphic = f"\\includegraphics{{{picture.stem}.pdf}}\n"
-            yield _exhibit(picture.title, graphic, picture.note)
-    if report.notes:
-        yield f"\\section*{{Notes}}\n{_bullets(report.notes)}"
+def _block(block: Block) -> str:
+    match block:
+        case Heading(text):
+            return f"\\section*{{{escape(text)}}}"
+        case str():
+            return f"{escape(block)}\n"
+        case list():
+            items = "".join(f"\\item {escape(item)}\n" for item in block)
+            return f"\\begin{{itemize}}\n{items}\\end{{itemize}}\n"
+        case Table():
+            return _exhibit(block.title, _tabulars(block), " ".join(block.notes))
+        case Chart(stem, title, note):
+            return _exhibit(title, f"\\includegraphics{{{stem}.pdf}}\n", note)
 
 
 def _exhibit(title: str, body: str, note: str) -> str:
@@ -85,8 +86,3 @@ def _tabular(table: Table) -> str:
     start = f"\\begin{{tabular}}{{l{'r' * (len(table.header) - 1)}}}"
     lines = [start, r"\toprule", header, r"\midrule", *rows, r"\bottomrule", r"\end{tabular}"]
     return "\n".join(lines) + "\n"
-
-
-def _bullets(items: list[str]) -> str:
-    lines = "".join(f"\\item {escape(item)}\n" for item in items)
-    return f"\\begin{{itemize}}\n{lines}\\end{{itemize}}\n"

@@ -1,11 +1,10 @@
 """GitHub-flavoured Markdown."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable
 
-from padchannel.analysis.figures import Picture
-from padchannel.analysis.report import Report
-from padchannel.analysis.table import Table
+from padchannel.analysis.formats.outline import Block, Heading
+from padchannel.analysis.table import Chart, Table
 
 _ENTITIES = {"<": "&lt;", ">": "&gt;", "&": "&amp;"}
 
@@ -23,24 +22,19 @@ def table_markdown(table: Table, context: str = "") -> str:
     return f"**{escape(table.title)}**\n\n{grid}\n" + (f"\n{notes}\n" if notes else "")
 
 
-def report_markdown(report: Report, pictures: Mapping[str, Sequence[Picture]]) -> str:
-    return "\n".join(_blocks(report, pictures))
+def report_markdown(blocks: Iterable[Block]) -> str:
+    return "\n".join(["# PadChannel report\n", *map(_block, blocks)])
 
 
-def _blocks(report: Report, pictures: Mapping[str, Sequence[Picture]]) -> Iterator[str]:
-    yield "# PadChannel report\n"
-    for section in report.sections:
-        yield f"## {escape(section.group.name)}\n"
-        yield f"{escape(section.group.description)}\n"
-        yield _bullets(section.conclusions)
-        yield from map(table_markdown, section.tables)
-        for picture in pictures[section.group.name]:
-            yield f"![{escape(picture.title)}]({picture.stem}.png)\n"
-            yield f"**{escape(picture.title)}.** {escape(picture.note)}\n"
-    if report.notes:
-        yield "## Notes\n"
-        yield _bullets(report.notes)
-
-
-def _bullets(items: list[str]) -> str:
-    return "".join(f"- {escape(item)}\n" for item in items)
+def _block(block: Block) -> str:
+    match block:
+        case Heading(text):
+            return f"## {escape(text)}\n"
+        case str():
+            return f"{escape(block)}\n"
+        case list():
+            return "".join(f"- {escape(item)}\n" for item in block)
+        case Table():
+            return table_markdown(block)
+        case Chart(stem, title, note):
+            return f"![{escape(title)}]({stem}.png)\n\n**{escape(title)}.** {escape(note)}\n"

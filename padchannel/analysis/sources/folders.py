@@ -3,7 +3,7 @@
 from padchannel.analysis import published
 from padchannel.analysis.run import Conditions, Run
 from padchannel.errors import InputError
-from padchannel.runs.folder import CONFIG, RECORD, RunFolder, epochs_done
+from padchannel.runs.folder import CONFIG, RECORD, RunFolder, is_finished
 from padchannel.runs.record import DatasetRecord, RunRecord
 
 
@@ -20,8 +20,9 @@ def read_folder(folder: RunFolder) -> Run:
         best=max(curve.values(), default=None),
         curve=curve,
         seed=config.seed,
-        finished=epochs_done(history) >= config.epochs,
+        finished=is_finished(history, config),
         partial=record.first_epoch > 0 or min(curve, default=0) > 0,
+        costs=record.costs,
         provenance=_provenance(record),
     )
 

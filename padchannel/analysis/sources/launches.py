@@ -16,7 +16,6 @@ from padchannel.errors import InputError
 MAX_NAMESPACE_BYTES = 100_000
 MAX_LAUNCHES = 1000
 
-_LOOK_AHEAD = 4096
 _EPOCH = b"Epoch: ["
 _EPOCH_LINE = re.compile(rb"Epoch: \[(\d{1,9})\]")
 _STEPS = re.compile(rb"Epoch: \[\d+\]\s+\[\s*\d+/(\d{1,12})\]")
@@ -25,7 +24,7 @@ _RESULT_PREFIX = re.compile(rb"(Test:|\*)\s+$")
 
 
 @dataclass
-class Launch:
+class LoggedLaunch:
     path: Path
     #: The script's arguments, or None where the log lacks its Namespace line.
     arguments: dict[str, object] | None
@@ -36,42 +35,33 @@ class Launch:
     ended: bool = False
 
 
-def read_launches(path: Path) -> list[Launch]:
+def read_launches(path: Path) -> list[LoggedLaunch]:
     """The launches in a file, in order. There are none in a file that is not such a log."""
     with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as log:
-        launches = [Launch(path, None)]
+        launches = [LoggedLaunch(path, None)]
         start = 0
         for position, arguments in _namespaces(path, log):
             _read_results(log, start, position, launches)
-            _begin(Launch(path, arguments), launches)
+            _begin(LoggedLaunch(path, arguments), launches)
             start = position
         _read_results(log, start, len(log), launches)
     return [launch for launch in launches if launch.arguments or launch.results]
 
 
-def _begin(launch: Launch, launches: list[Launch]) -> None:
+def _begin(launch: LoggedLaunch, launches: list[LoggedLaunch]) -> None:
     if len(launches) > MAX_LAUNCHES:
         raise InputError(f"{launch.path} holds over {MAX_LAUNCHES:,} launches. Split the file.")
     launches.append(launch)
 
 
-def _occurrences(log: mmap.mmap, word: bytes, rare: bytes, start: int, end: int) -> Iterator[int]:
-    """Where a word is, given one of its bytes that progress lines lack.
-
-    One byte is found many times faster than a word. Looking a little way on from each keeps a file
-    that is full of that byte from being slow.
-    """
-    offset = word.index(rare)
-    while (hint := log.find(rare, start + offset, end)) >= 0:
-        start = hint - offset
-        found = log.find(word, start, min(end, start + _LOOK_AHEAD + len(word)))
-        if found >= 0:
-            yield found
-        start = found + len(word) if found >= 0 else start + _LOOK_AHEAD
+def _occurrences(log: mmap.mmap, word: bytes, start: int, end: int) -> Iterator[int]:
+    while (found := log.find(word, start, end)) >= 0:
+        yield found
+        start = found + len(word)
 
 
 def _namespaces(path: Path, log: mmap.mmap) -> Iterator[tuple[int, dict[str, object]]]:
-    for position in _occurrences(log, b"Namespace(", b"N", 0, len(log)):
+    for position in _occurrences(log, b"Namespace(", 0, len(log)):
         end = log.find(b"\n", position, position + MAX_NAMESPACE_BYTES)
         line = log[position : end if end >= 0 else position + MAX_NAMESPACE_BYTES].splitlines()[0]
         # Tracebacks and other libraries mention Namespace too.
@@ -104,10 +94,10 @@ def _value(node: ast.expr) -> object:
         return ast.unparse(node)
 
 
-def _read_results(log: mmap.mmap, start: int, end: int, launches: list[Launch]) -> None:
+def _read_results(log: mmap.mmap, start: int, end: int, launches: list[LoggedLaunch]) -> None:
     """Add the results between two Namespace lines to the last launch."""
     launch, previous = launches[-1], -1
-    for position in _occurrences(log, b"Acc@1", b"@", start, end):
+    for position in _occurrences(log, b"Acc@1", start, end):
         result = _RESULT.match(log, position)
         if not result or not _RESULT_PREFIX.search(log[max(0, position - 16) : position]):
             continue  # Progress, or the moving average's result.
@@ -116,7 +106,7 @@ def _read_results(log: mmap.mmap, start: int, end: int, launches: list[Launch]) 
         if named:
             epoch = int(named[1])
             if epoch <= previous:  # Launched again, and the Namespace line was lost.
-                launch = Launch(launch.path, launch.arguments)
+                launch = LoggedLaunch(launch.path, launch.arguments)
                 _begin(launch, launches)
             if not launch.results and (steps := _STEPS.search(log, start, named.end() + 40)):
                 launch.steps_per_epoch = int(steps[1])

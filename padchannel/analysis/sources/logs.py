@@ -2,14 +2,13 @@
 
 import math
 import posixpath
-from collections.abc import Collection, Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable
 from functools import cache
 
 from padchannel.analysis.names import BASELINE, PAD_CHANNEL, parse_names
 from padchannel.analysis.published import IMAGENET_TRAIN_IMAGES
-from padchannel.analysis.run import Conditions, Run
-from padchannel.analysis.sources.launches import Launch
+from padchannel.analysis.run import Conditions, Options, Run
+from padchannel.analysis.sources.launches import LoggedLaunch
 from padchannel.config import TrainConfig
 from padchannel.errors import InputError
 
@@ -17,26 +16,9 @@ from padchannel.errors import InputError
 _BOOKKEEPING = {"distributed", "dist_backend", "gpu", "local_rank", "pad_channel", "rank"}
 
 
-@dataclass(frozen=True)
-class LogOptions:
-    """What the user tells us that the logs do not."""
-
-    model: str | None = None
-    variant: str | None = None
-    #: Arguments whose differences do not matter, such as the path to one dataset's two copies.
-    ignore: Collection[str] = ()
-
-    def __post_init__(self) -> None:
-        if (self.model is None) != (self.variant is None):
-            raise InputError("Give --model and --variant together.")
-        for name in self.ignore:
-            if name in _default_recipe():
-                raise InputError(f"--ignore {name}: runs with different recipes are never pooled.")
-
-
-def runs_from_launches(launches: Iterable[Launch], options: LogOptions) -> list[Run]:
-    chains: list[list[Launch]] = []
-    strays: list[list[Launch]] = []
+def runs_from_launches(launches: Iterable[LoggedLaunch], options: Options) -> list[Run]:
+    chains: list[list[LoggedLaunch]] = []
+    strays: list[list[LoggedLaunch]] = []
     idle = []
     for launch in launches:
         if _argument(launch, "test_only"):
@@ -60,23 +42,25 @@ def runs_from_launches(launches: Iterable[Launch], options: LogOptions) -> list[
     return [_run(chain, options) for chain in chains]
 
 
-def _argument(launch: Launch, name: str) -> object:
+def _argument(launch: LoggedLaunch, name: str) -> object:
     return (launch.arguments or {}).get(name)
 
 
-def _could_continue(launch: Launch, chain: list[Launch]) -> bool:
+def _could_continue(launch: LoggedLaunch, chain: list[LoggedLaunch]) -> bool:
     names = ("model", "variant", "pad_channel", "seed")
     return all(_argument(launch, name) == _argument(chain[-1], name) for name in names)
 
 
-def _wrote_checkpoint(launch: Launch, chain: list[Launch]) -> bool:
+def _wrote_checkpoint(launch: LoggedLaunch, chain: list[LoggedLaunch]) -> bool:
     checkpoint, folder = _argument(launch, "resume"), _argument(chain[-1], "output_dir")
     return bool(checkpoint) and posixpath.normpath(str(folder)) == posixpath.normpath(
         posixpath.dirname(str(checkpoint))
     )
 
 
-def _resumed_in_same_file(launch: Launch, chains: list[list[Launch]]) -> list[Launch] | None:
+def _resumed_in_same_file(
+    launch: LoggedLaunch, chains: list[list[LoggedLaunch]]
+) -> list[LoggedLaunch] | None:
     candidates = [
         chain
         for chain in chains
@@ -91,7 +75,9 @@ def _resumed_in_same_file(launch: Launch, chains: list[list[Launch]]) -> list[La
     return candidates[0] if len(candidates) == 1 else None
 
 
-def _resumed_in_other_file(launch: Launch, chains: list[list[Launch]]) -> list[Launch] | None:
+def _resumed_in_other_file(
+    launch: LoggedLaunch, chains: list[list[LoggedLaunch]]
+) -> list[LoggedLaunch] | None:
     candidates = [
         chain
         for chain in chains
@@ -102,24 +88,24 @@ def _resumed_in_other_file(launch: Launch, chains: list[list[Launch]]) -> list[L
     return candidates[0] if len(candidates) == 1 else None
 
 
-def _stopped_before(epoch: int, chain: list[Launch]) -> bool:
+def _stopped_before(epoch: int, chain: list[LoggedLaunch]) -> bool:
     """Whether a run was cut off after reaching that epoch, or ended just before it."""
     results = _results(chain)
     return epoch - 1 in results and (epoch not in results or not _finished(chain))
 
 
-def _results(chain: list[Launch]) -> dict[int, tuple[float, float]]:
+def _results(chain: list[LoggedLaunch]) -> dict[int, tuple[float, float]]:
     """Where a resume repeats epochs, the later result stands."""
     results = {epoch: result for launch in chain for epoch, result in launch.results.items()}
     return dict(sorted(results.items()))
 
 
-def _finished(chain: list[Launch]) -> bool:
+def _finished(chain: list[LoggedLaunch]) -> bool:
     epochs = _argument(chain[-1], "epochs")
     return epochs - 1 in _results(chain) if isinstance(epochs, int) else chain[-1].ended
 
 
-def _run(chain: list[Launch], options: LogOptions) -> Run:
+def _run(chain: list[LoggedLaunch], options: Options) -> Run:
     results = _results(chain)
     curve = {epoch: top1 for epoch, (top1, _) in results.items()}
     seed = _argument(chain[0], "seed")
@@ -138,7 +124,7 @@ def _run(chain: list[Launch], options: LogOptions) -> Run:
     )
 
 
-def logged_names(launch: Launch, options: LogOptions) -> tuple[str, str]:
+def logged_names(launch: LoggedLaunch, options: Options) -> tuple[str, str]:
     """The model and variant."""
     if launch.arguments is None:
         model, variant = options.model, options.variant
@@ -157,7 +143,7 @@ def logged_names(launch: Launch, options: LogOptions) -> tuple[str, str]:
         raise InputError(f"{launch.path}: {error}.") from None
 
 
-def _conditions(chain: list[Launch], options: LogOptions) -> Conditions:
+def _conditions(chain: list[LoggedLaunch], options: Options) -> Conditions:
     if chain[0].arguments is None:
         return Conditions(file=chain[0].path)
     recipes = [_recipe(launch, options) for launch in chain]
@@ -187,7 +173,7 @@ def _conditions(chain: list[Launch], options: LogOptions) -> Conditions:
     )
 
 
-def _recipe(launch: Launch, options: LogOptions) -> dict[str, object]:
+def _recipe(launch: LoggedLaunch, options: Options) -> dict[str, object]:
     """A fork's own arguments are kept, since we cannot know that they change nothing."""
     defaults = _default_recipe()
     unimportant = (_BOOKKEEPING | set(TrainConfig.model_fields)) - {*defaults, "data_path"}

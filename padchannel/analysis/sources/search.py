@@ -5,11 +5,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from padchannel.analysis.manifest import files_of_report
-from padchannel.analysis.run import Run
+from padchannel.analysis.formats.manifest import files_of_report
+from padchannel.analysis.run import Options, Run
 from padchannel.analysis.sources.folders import read_folder
-from padchannel.analysis.sources.launches import Launch, read_launches
-from padchannel.analysis.sources.logs import LogOptions, logged_names, runs_from_launches
+from padchannel.analysis.sources.launches import LoggedLaunch, read_launches
+from padchannel.analysis.sources.logs import logged_names, runs_from_launches
 from padchannel.analysis.sources.spreadsheets import NotResultsError, read_spreadsheet
 from padchannel.errors import InputError
 from padchannel.runs.folder import BEST, CHECKPOINT, CONFIG, LOG, METRICS, RECORD, RunFolder
@@ -20,7 +20,7 @@ _RUN_FILES = {BEST, CHECKPOINT, CONFIG, LOG, METRICS, RECORD}
 _EXPECTED = "Give run folders, console logs of the reference script, or CSV files."
 
 
-def find_results(paths: Sequence[Path], options: LogOptions) -> tuple[list[Run], list[str]]:
+def find_results(paths: Sequence[Path], options: Options) -> tuple[list[Run], list[str]]:
     """The runs, and notes on what was passed over.
 
     A path that was named must be readable. One met in a tree is only reported, so that a stray
@@ -50,10 +50,10 @@ def find_results(paths: Sequence[Path], options: LogOptions) -> tuple[list[Run],
 
 @dataclass
 class _Reader:
-    options: LogOptions
+    options: Options
     runs: list[Run] = field(default_factory=list)
     #: These become runs at the end, since one run's launches may lie in several files.
-    launches: list[Launch] = field(default_factory=list)
+    launches: list[LoggedLaunch] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     seen: set[Path] = field(default_factory=set)
 

@@ -2,11 +2,19 @@
 
 from typing import Any
 
+import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from padchannel.errors import InputError
 from padchannel.nn.layers import ExtraChannelConv2d
 from padchannel.nn.survey import Survey
+
+
+def pad_channel_conv2d(images: Tensor, weight: Tensor, stride: int, padding: int) -> Tensor:
+    """The whole method. The layer below computes the same, faster and for any convolution."""
+    ones = torch.ones_like(images[:, :1])
+    return F.conv2d(torch.cat([images, ones], dim=1), weight, stride=stride, padding=padding)
 
 
 class PadChannelConv2d(ExtraChannelConv2d):

@@ -5,10 +5,10 @@ from collections.abc import Callable, Sequence
 import torch
 
 from padchannel.config import TrainConfig
-from padchannel.errors import PadChannelError, Stopped
+from padchannel.errors import PadChannelError
+from padchannel.hardware.devices import hardware_name
+from padchannel.hardware.forms import fixed_form, graph_obstacle
 from padchannel.runs.record import Form, LaunchRecord
-from padchannel.training.devices import hardware_name
-from padchannel.training.forms import fixed_form, graph_obstacle
 from padchannel.training.provenance import library_versions
 from padchannel.training.tuning.search import Tuner, required
 
@@ -39,8 +39,6 @@ def choose_form(
     if tunes:
         try:
             tuner.tune(say)
-        except Stopped:
-            raise
         except PadChannelError as error:
             say(f"Tuning failed. {error}")
 

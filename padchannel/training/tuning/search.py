@@ -12,20 +12,20 @@ import xxhash
 from filelock import FileLock, Timeout
 from pydantic import BaseModel, TypeAdapter
 
+from padchannel.caches import cache_file
 from padchannel.child import Child
 from padchannel.config import TrainConfig
-from padchannel.data.cache import cache_file
-from padchannel.errors import PadChannelError, Stopped
+from padchannel.errors import PadChannelError
 from padchannel.files import replace_text
+from padchannel.hardware.devices import hardware_name
+from padchannel.hardware.forms import graph_obstacle
 from padchannel.nn.layers import ExtraChannelConv2d
 from padchannel.nn.models import build_skeleton
 from padchannel.runs.record import Form
-from padchannel.training.devices import hardware_name
-from padchannel.training.forms import graph_obstacle
+from padchannel.terminal import speed
 from padchannel.training.provenance import library_versions
 from padchannel.training.tuning import trial
 from padchannel.training.tuning.agreement import Standard
-from padchannel.units import speed
 
 SETTINGS = ("channels_last", "compile", "cuda_graph")
 # What decides which kernels a step runs. The rate, the schedule and the seed do not.
@@ -122,8 +122,6 @@ class Tuner:
             plain = self._in_child("try_form", Form())
             same = self._device.type == "cpu" and not self.config.amp
             self._standard = Standard(plain if same else self._in_child("try_exactly"), plain)
-        except Stopped:
-            raise
         except PadChannelError as error:
             raise PadChannelError(f"The plain step could not be checked. {error}") from None
         self._keep(Verdict(form=Form(), speed=plain.speed))
@@ -132,8 +130,6 @@ class Tuner:
         assert self._standard is not None
         try:
             tried = self._in_child("try_form", form)
-        except Stopped:
-            raise
         except PadChannelError as error:
             expires = time.time() + _FAILURE_STANDS_SECONDS
             return Verdict(form=form, rejection=str(error), expires=expires)
@@ -181,5 +177,7 @@ def _has_two_first_layers(config: TrainConfig) -> bool:
 def _code_digest() -> str:
     """A verdict is about the code that was tried, which an upgrade may change."""
     package = Path(__file__).parents[2]
-    files = sorted(file for part in ("nn", "training") for file in (package / part).rglob("*.py"))
+    files = sorted(
+        file for part in ("nn", "hardware", "training") for file in (package / part).rglob("*.py")
+    )
     return xxhash.xxh3_64_hexdigest(b"".join(file.read_bytes() for file in files))

@@ -18,22 +18,21 @@ from torch.optim.swa_utils import update_bn
 from padchannel.config import TrainConfig
 from padchannel.data.loader import Batch
 from padchannel.errors import PadChannelError
+from padchannel.evaluation.scoring import Predictor
+from padchannel.hardware.devices import computing_on, find_device
+from padchannel.hardware.distributed import Group
+from padchannel.hardware.feed import Feed
+from padchannel.hardware.forms import Classifier
 from padchannel.nn.models import build_model
 from padchannel.runs.record import Form
-from padchannel.training.devices import computing_on, find_device, wait_for
-from padchannel.training.distributed import Group
-from padchannel.training.feed import Feed
-from padchannel.training.forms import Classifier
 from padchannel.training.step import Learner
-from padchannel.training.validation import Predictor
 
 Effects = dict[str, np.ndarray]
 """A sketch of the change in each tensor, by its name."""
 
 CLASSES = 1000
-# So high a rate lifts each update far above the weights' rounding. It falls with every epoch.
-_SCHEDULE = {"lr": 1.0, "lr_gamma": 0.25, "lr_step_size": 1, "seed": 0}
-_CALM_EPOCH = 8
+# So high a rate lifts each update far above the weights' rounding.
+_RATE = 1.0
 _SKETCH_SIZE = 2048
 _TIMED_SECONDS = 3.0
 
@@ -73,7 +72,7 @@ def try_exactly(config: TrainConfig) -> Trial:
     with ExitStack() as stack:
         if config.amp and config.device != "cpu":  # the batch may fit only in mixed precision
             stack.enter_context(torch.autograd.graph.save_on_cpu())
-        return try_form(config.model_copy(update={"amp": False}), Form(), timed=False)
+        return try_form(config.but(amp=False), Form(), timed=False)
 
 
 def time_form(config: TrainConfig, form: Form) -> Speed:
@@ -85,13 +84,13 @@ def images_per_second(
     steps: Iterator[int], device: torch.device, seconds: float, least: int = 1
 ) -> float:
     """Take steps for about this long, and at least `least` of them."""
-    wait_for(device)
+    torch.get_device_module(device).synchronize()
     images, began = 0, time.perf_counter()
     for taken in count(1):
         images += next(steps)
         if taken >= least and time.perf_counter() - began >= seconds:
             break
-    wait_for(device)
+    torch.get_device_module(device).synchronize()
     return images / (time.perf_counter() - began)
 
 
@@ -99,31 +98,31 @@ class _Bench:
     """Every step starts from one state, since trajectories drift apart however right they are."""
 
     def __init__(self, config: TrainConfig, form: Form) -> None:
-        self.config, self.device = config.model_copy(update=_SCHEDULE), find_device(config.device)
+        self.config, self.device = config.but(seed=0), find_device(config.device)
         torch.manual_seed(0)
         model = _well_conditioned(build_model(config.model, CLASSES, config.variant))
         self.learner = Learner(model, CLASSES, self.config, self.device, Group(), form)
         # The usual scale is meant to overflow at first, which would skip the steps under test.
         self.learner.scaler.load_state_dict(self.learner.scaler.state_dict() | {"scale": 512.0})
-        self.state = {**model.state_dict(), "the running sums": self.learner.tally.sums[::2]}
+        self.state = {**model.state_dict(), "the running sums": self.learner.sums.values[::2]}
         self.start = {name: tensor.clone() for name, tensor in self.state.items()}
         self.moments: list[tuple[Tensor, Tensor]] = []
 
     def effects(self) -> dict[str, Effects]:
         size = self.config.batch_size
-        self._begin_without_dropout(epoch=0)
+        self._begin_without_dropout(_RATE)
         self._step(0, size)
         self._fix_moments()
         effects = {"the second step": self._step(1, size), "the third step": self._step(2, size)}
         if size > 2:
             effects["a short batch"] = self._step(3, size - 1)
         effects["validation"] = {"the logits": _sketch(self._logits())}
-        self._begin_without_dropout(epoch=1)
+        self._begin_without_dropout(_RATE / 4)
         return effects | {"a step at a new rate": self._step(4, size)}
 
     def replayed_dropout(self) -> tuple[Effects, Effects]:
         """Masks may differ between forms, but a graph must draw those of its own kernels."""
-        self.learner.begin_epoch(0)
+        self.learner.begin_epoch(_RATE)
         self.learner.graph.release(cool=True)
         uncaptured, _, replayed = (self._step(n, self.config.batch_size) for n in (1, 2, 1))
         return replayed, uncaptured
@@ -132,7 +131,7 @@ class _Bench:
         def training() -> Iterator[int]:
             batches = cycle([self._batch(n, self.config.batch_size) for n in range(2)])
             for step, (images, labels) in enumerate(Feed(batches, self.device)):
-                self.learner.step(images, labels, _CALM_EPOCH, step)
+                self.learner.step(images, labels, 0, step)
                 yield len(labels)
 
         def rate(steps: Iterator[int], warm_up: int, seconds: float) -> float:
@@ -140,14 +139,14 @@ class _Bench:
             return images_per_second(steps, self.device, seconds, least=2)
 
         self._rewind()
-        self.learner.begin_epoch(_CALM_EPOCH)
+        self.learner.begin_epoch(_RATE / 100_000)
         trained = rate(training(), 1 + self.learner.form.cuda_graph, _TIMED_SECONDS)
         self.learner.graph.release()
         sizes = (len(labels) for _, labels in self._validation())
         return Speed(trained, rate(sizes, 1, _TIMED_SECONDS / 6))
 
-    def _begin_without_dropout(self, epoch: int) -> None:
-        self.learner.begin_epoch(epoch)
+    def _begin_without_dropout(self, rate: float) -> None:
+        self.learner.begin_epoch(rate)
         for module in self.learner.model.modules():
             module.training = hasattr(module, "running_mean")
 

@@ -1,0 +1,1 @@
+"""The pack format: tiled records, and writing them."""

@@ -1,0 +1,1 @@
+"""From weights and a test set to scores."""

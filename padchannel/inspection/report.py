@@ -1,0 +1,134 @@
+"""What `inspect` says of a model: a row for each layer, the figures, and each variant's cost."""
+
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from padchannel.errors import InputError
+from padchannel.evaluation.weights import Trained, load_weights, rebuild
+from padchannel.files import replacing
+from padchannel.inspection.reach import (
+    list_steps,
+    pattern,
+    receptive_fields,
+    share_touching_padding,
+)
+from padchannel.nn.cost import count_cost
+from padchannel.nn.layers import ExtraChannelConv2d
+from padchannel.nn.models import build_skeleton, model_names, require_image_size
+from padchannel.nn.tracing import Step
+from padchannel.runs.checkpoint import Checkpoint
+from padchannel.terminal import aligned
+
+# Counting the paths from each pixel takes several arrays of the image's size.
+_LARGEST_DRAWN = 2048
+
+
+def inspect(
+    source: str, model: str | None, variants: list[str] | None, size: int | None, out: Path | None
+) -> Iterator[str]:
+    checkpoint = _load(source, model)
+    trained = rebuild(checkpoint, model) if checkpoint else None
+    name, classes = (trained.name, trained.outputs) if trained else (source, 1000)
+    if size is None:
+        size = checkpoint.settings.get("val_crop_size", 224) if checkpoint else 224
+    own_variant = trained.variant if trained and trained.variant != "baseline" else "pad-channel"
+
+    # No variant moves a window, so the baseline's geometry is everyone's.
+    baseline = build_skeleton(name, classes)
+    require_image_size(baseline, name, size)
+    if out and size > _LARGEST_DRAWN:
+        raise InputError(f"--out draws images of up to {_LARGEST_DRAWN} pixels, not {size}.")
+    steps = list_steps(baseline, size)
+    yield f"{name} at {size}×{size}, {classes} classes\n\n{_layers(steps)}\n"
+    if out:
+        yield "\n".join([*_draw(out, name, steps, trained), ""])
+    yield _costs(name, variants or [own_variant], classes, size)
+
+
+def _load(source: str, model: str | None) -> Checkpoint | None:
+
+    path = Path(source).expanduser()
+    # A name wins over a folder of that name, such as the one that a study makes for each model.
+    if source in model_names() or not (path.exists() or path.suffix or "/" in source):
+        if model not in (None, source):
+            raise InputError(f"--model is for checkpoints, and '{source}' is not one.")
+        return None
+    return load_weights(path)
+
+
+def _layers(steps: list[Step]) -> str:
+
+    rows = []
+    for step, reach in receptive_fields(steps).items():
+        kernel = padding = stride = "-"
+        if windows := step.windows:
+            kernel = "×".join(str(window.kernel) for window in windows)
+            if any(window.dilation > 1 for window in windows):
+                kernel += f" dilated {_per_axis(window.dilation for window in windows)}"
+            padding = _per_axis(
+                w.before if w.before == w.after else f"{w.before}+{w.after}" for w in windows
+            )
+            stride = _per_axis(window.stride for window in windows)
+        rows.append(
+            [
+                step.layer or "(model)",
+                step.function.removesuffix("2d").replace("_", " "),
+                kernel,
+                padding,
+                stride,
+                "×".join(map(str, step.output_size)),
+                pattern(step) or "-",
+                _per_axis(round(side) for side in reach.field) if reach else "all",
+                f"{share_touching_padding(step):.1%}",
+            ]
+        )
+    header = "layer,kind,kernel,padding,stride,output,pattern,receptive field,touch padding"
+    return aligned([header.split(","), *rows], text_columns=2)
+
+
+def _costs(name: str, variants: list[str], classes: int, size: int) -> str:
+
+    def added(count: int, base: int, digits: int) -> str:
+        return f"{count - base:+,} ({count / base - 1:+.{digits}%})"
+
+    baseline = count_cost(name, num_classes=classes, image_size=size)
+    rows, refusals = [], []
+    for variant in dict.fromkeys(["baseline", *variants]):
+        try:
+            cost = count_cost(name, variant, num_classes=classes, image_size=size)
+        except InputError as error:
+            refusals.append(str(error))
+            continue
+        parameters = added(cost.parameters, baseline.parameters, 4)
+        macs = added(cost.macs, baseline.macs, 3)
+        if variant == "baseline":
+            parameters = macs = "-"
+        rows.append([variant, f"{cost.parameters:,}", parameters, f"{cost.macs:,}", macs])
+    table = aligned([["variant", "parameters", "added", "MACs", "added"], *rows])
+    return "\n".join([table, *refusals])
+
+
+def _draw(folder: Path, name: str, steps: list[Step], trained: Trained | None) -> Iterator[str]:
+    from padchannel.inspection import figures  # matplotlib is slow to import
+
+    folder.mkdir(parents=True, exist_ok=True)
+    drawn = {"pixel-use.png": figures.draw_pixel_use(steps, name)}
+    if trained:
+        layers = trained.model.named_modules()
+        if widened := [(key, m) for key, m in layers if isinstance(m, ExtraChannelConv2d)]:
+            key, layer = widened[0]
+            title = f"{name} ({trained.variant}), {key}"
+            size = next(step.input_size[0] for step in steps if step.layer == key)
+            drawn["mask-kernels.png"] = figures.draw_kernels(layer, title)
+            drawn["border-response.png"] = figures.draw_border_response(layer, title, size)
+        else:
+            yield f"The variant '{trained.variant}' has no mask kernels to draw."
+    for file_name, figure in drawn.items():
+        with replacing(folder / file_name) as file:
+            figure.savefig(file, format="png", dpi=120)
+        yield f"Wrote {folder / file_name}"
+
+
+def _per_axis(values: Iterable[object]) -> str:
+    """One value where the axes agree, or else rows×columns."""
+    return "×".join(dict.fromkeys(map(str, values)))
