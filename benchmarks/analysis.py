@@ -14,12 +14,11 @@ from pathlib import Path
 import numpy as np
 
 from padchannel.analysis.names import BASELINE, PAD_CHANNEL, PAPER_MODELS
-from padchannel.analysis.published import IMAGENET_SIZE
 from padchannel.analysis.run import Options
 from padchannel.analysis.sources.search import find_results
 from padchannel.config import TrainConfig
 from padchannel.runs.folder import METRICS
-from padchannel.runs.record import DatasetRecord, RunRecord
+from padchannel.runs.record import IMAGENET_SIZE, DatasetRecord, RunRecord
 from padchannel.runs.writer import writing
 from padchannel.training.provenance import describe_costs
 

@@ -22,7 +22,7 @@ def repeat_photos(photos: Path | None, root: Path, train: int, val: int) -> Path
         for name in classes[:count]:
             (root / split / name).mkdir(parents=True)
         for number, name in zip(range(count), cycle(classes)):
-            (root / split / name / f"{number}.JPEG").symlink_to(next(files))
+            (root / split / name / f"{split}{number}.JPEG").symlink_to(next(files))
     return root
 
 

@@ -1,22 +1,31 @@
 """Work in a process of its own, so that its crash, its GPU memory and its state end with it."""
 
+import math
 import multiprocessing
 import os
 import pkgutil
 import signal
 import threading
+import time
 import traceback
 from contextlib import suppress
 from multiprocessing import forkserver, resource_tracker
 from multiprocessing.connection import Connection
 from typing import Any
 
-from padchannel.errors import PadChannelError, Stopped, explain
+from padchannel.errors import PadChannelError, StalledError, Stopped, explain
 from padchannel.signals import STOP_SIGNALS, blocking, interrupting
 from padchannel.terminal import duration
+from padchannel.watchdog import alive
 
 # The server imports torch once, never touches the GPU, and forks each child in milliseconds.
 _CONTEXT = multiprocessing.get_context("forkserver")
+_PULSE_SECONDS = 0.5
+_ORPHAN_SECONDS = 120
+
+
+class DiedError(PadChannelError):
+    """A child ended without a word."""
 
 
 class OutOfTimeError(PadChannelError):
@@ -32,33 +41,52 @@ class Child:
         self._process = _CONTEXT.Process(target=_serve, args=(theirs, task, arguments))
         self._process.start()
         theirs.close()
+        self._pid = self._process.pid or 0
+        self._outcome: tuple[Any, BaseException | None] | None = None
+        self._looked, self._silence = time.monotonic(), 0.0
 
     def stop(self) -> None:
         """Ask it to save its work and end."""
         with suppress(OSError):
             self.connection.send("stop")
+            os.kill(self._pid, signal.SIGCONT)
 
-    def result(self, seconds: float | None = None) -> Any:
-        """Wait for the end, and return what the task returned or raise what it raised.
-
-        If the wait is cut short, by `seconds` or by a signal, the process is killed.
-        """
+    def ended(self, frozen_after: float = math.inf) -> bool:
+        """One that has given no sign of life for so many seconds is killed."""
+        now = time.monotonic()
+        self._silence += min(now - self._looked, 1)  # unless we were suspended with it
+        self._looked = now
         try:
-            if not self.connection.poll(seconds):
-                raise OutOfTimeError(f"It did not end within {duration(seconds or 0)}.")
-            value, error = self.connection.recv()
+            while self._outcome is None and self.connection.poll():
+                self._outcome, self._silence = self.connection.recv(), 0.0
         except (EOFError, OSError):
-            self._process.join()
+            self._process.join(timeout=1)
             status = self._process.exitcode or 0
             cause = signal.Signals(-status).name if status < 0 else f"exit status {status}"
-            raise PadChannelError(f"Its process died ({cause}).") from None
-        except BaseException:
-            self._process.kill()
-            self._process.join(timeout=10)
-            raise
+            self._outcome = None, DiedError(f"Its process died ({cause}).")
+        if self._outcome is None and self._silence > frozen_after:
+            self._outcome = (
+                None,
+                StalledError(f"Stalled for {duration(self._silence)}, with its process frozen."),
+            )
+        return self._outcome is not None
+
+    def result(self, seconds: float | None = None) -> Any:
+        """Wait for the end, and return what the task returned or raise what it raised."""
+        deadline = time.monotonic() + (math.inf if seconds is None else seconds)
+        try:
+            while not self.ended():
+                if time.monotonic() > deadline:
+                    raise OutOfTimeError(f"It did not end within {duration(seconds or 0)}.")
+                alive()  # the child has its own limits
+                self.connection.poll(_PULSE_SECONDS)
+            value, error = self._outcome or (None, None)
+            if not isinstance(error, StalledError):
+                self._process.join(timeout=5)
         finally:
+            self._process.kill()
+            self._process.join(timeout=1)
             self.connection.close()
-        self._process.join()
         if error is not None:
             raise error
         return value
@@ -73,9 +101,20 @@ def _start_server(module: str) -> None:
 
 
 def _serve(connection: Connection, task: str, arguments: tuple[object, ...]) -> None:
-    def stop_when_asked_or_orphaned() -> None:
-        connection.poll(None)
+    sending = threading.Lock()
+
+    def send(message: object) -> None:
+        with sending, suppress(OSError):
+            connection.send(message)
+
+    def pulse_until_stopped_or_orphaned() -> None:
+        while not connection.poll(_PULSE_SECONDS):
+            send(None)
         os.kill(os.getpid(), signal.SIGTERM)
+        for _ in range(int(_ORPHAN_SECONDS / _PULSE_SECONDS)):
+            time.sleep(_PULSE_SECONDS)
+            send(None)
+        os._exit(1)
 
     # Once the task is over, a late signal must not keep its result from the parent.
     for number in (signal.SIGTERM, signal.SIGINT, signal.SIGUSR1):
@@ -84,7 +123,7 @@ def _serve(connection: Connection, task: str, arguments: tuple[object, ...]) -> 
     error: BaseException | None = None
     try:
         with interrupting():
-            threading.Thread(target=stop_when_asked_or_orphaned, daemon=True).start()
+            threading.Thread(target=pulse_until_stopped_or_orphaned, daemon=True).start()
             signal.pthread_sigmask(signal.SIG_UNBLOCK, STOP_SIGNALS)
             value = pkgutil.resolve_name(task)(*arguments)
     except Stopped as stopped:
@@ -93,5 +132,4 @@ def _serve(connection: Connection, task: str, arguments: tuple[object, ...]) -> 
         if not isinstance(failure, PadChannelError | OSError):
             traceback.print_exc()
         error = explain(failure)
-    with suppress(OSError):
-        connection.send((value, error))
+    send((value, error))

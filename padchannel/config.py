@@ -1,7 +1,7 @@
 """Every training setting, declared once. Flags, YAML keys and help all come from here."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, get_args
 
@@ -18,7 +18,7 @@ from pydantic import (
     model_validator,
 )
 
-from padchannel.errors import InputError, suggest
+from padchannel.errors import DatasetError, InputError, suggest
 from padchannel.registry import variant_names
 
 # Pillow shears and rotates with the first four alone.
@@ -170,6 +170,10 @@ class Launch(Settings):
     tune_minutes: Annotated[float, Field(gt=0, le=1440)] = setting(
         15.0, "time that tuning allows each form of the step"
     )
+    stall_minutes: Annotated[float, Field(gt=0, le=1e6)] = setting(
+        15.0, "time without progress after which a run is ended"
+    )
+    patience_minutes: Amount = setting(1440.0, "time for which a study retries without progress")
     use_deterministic_algorithms: bool = setting(False, "bit-identical results on a GPU too")
     dist_url: str = setting("env://", "where distributed processes meet")
     backend: Annotated[Literal["pil", "tensor"], AnyCase] = setting("pil", "accepted; no effect")
@@ -199,12 +203,15 @@ class TrainConfig(Launch, Recipe, Subject):
         """The settings as stored with a run: those that hold wherever its folder is moved."""
         return self.model_dump(mode="json", exclude={"output_dir", "resume", "test_only"})
 
-    def changes_since(self, earlier: "TrainConfig") -> list[str]:
-        """Why these settings cannot continue a run begun with `earlier`; empty if they can."""
+    def changes_since(self, earlier: "TrainConfig", lengths: Collection[int] = ()) -> list[str]:
+        """Why these settings cannot continue a run begun with `earlier`; empty if they can.
+
+        Epochs may grow, or go back to one of the run's earlier `lengths`.
+        """
         fixed = [*Subject.model_fields, *Recipe.model_fields]
         # The cosine's length and the moving average's rate both depend on the epoch count.
         extensible = self.lr_scheduler != "cosineannealinglr" and not self.model_ema
-        if extensible and self.epochs > earlier.epochs:
+        if extensible and (self.epochs > earlier.epochs or self.epochs in lengths):
             fixed.remove("epochs")
         return [
             f"{name} was {getattr(earlier, name)} and is now {getattr(self, name)}"
@@ -216,7 +223,7 @@ class TrainConfig(Launch, Recipe, Subject):
         if self.data_path is None:
             raise InputError("No dataset was given. Add --data-path FOLDER.")
         if not self.data_path.exists():
-            raise InputError(f"There is no dataset at {self.data_path}. Check --data-path.")
+            raise DatasetError(f"There is no dataset at {self.data_path}. Check --data-path.")
         return self.data_path
 
 

@@ -10,12 +10,47 @@ class PadChannelError(Exception):
     """A job could not go on. The message names the cause and the remedy."""
 
     exit_status = 1
+    may_pass = True
+    """A study tries again."""
+    of_files = False
+    """A disk is to blame, and not the device."""
+    stops_study = False
+    """Every other run would meet it too."""
 
 
 class InputError(PadChannelError, ValueError):
     """A setting, file or dataset that the user gave is wrong."""
 
     exit_status = 2
+    may_pass = False
+
+
+class DamagedError(InputError):
+    """One of our files is not as we wrote it."""
+
+
+class NewerFormatError(InputError):
+    """A later release wrote the file."""
+
+
+class DatasetError(InputError):
+    """The dataset cannot be read. If it could before, its disk may come back."""
+
+    may_pass = of_files = True
+
+
+class ChangedDataError(InputError):
+    """The dataset is there, but has a bad image or is not the one that the study began with."""
+
+    stops_study = True
+
+
+class DivergedError(PadChannelError):
+    may_pass = False
+
+
+class StalledError(PadChannelError):
+    """No progress was made for too long."""
 
 
 class RunBusyError(InputError):
@@ -25,8 +60,9 @@ class RunBusyError(InputError):
 class Stopped(KeyboardInterrupt):
     """A signal asked the job to stop. Like Ctrl-C's exception, it passes `except Exception`."""
 
-    def __init__(self, signal_number: int) -> None:
+    def __init__(self, signal_number: int, forced: bool = False) -> None:
         super().__init__(signal_number)
+        self.forced = forced  # raised into whatever the main thread was stuck in
         self.signal = signal.Signals(signal_number)
         self.exit_status = 128 + signal_number
 
@@ -40,6 +76,12 @@ def explain(error: Exception) -> PadChannelError:
         return error
     if not isinstance(error, OSError):
         return PadChannelError(f"{type(error).__name__}: {error}")
+    explained = _explain_os_error(error)
+    explained.may_pass = explained.of_files = True
+    return explained
+
+
+def _explain_os_error(error: OSError) -> PadChannelError:
     cause = f"{error.filename}: {error.strerror}" if error.filename else str(error)
     if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
         return PadChannelError(

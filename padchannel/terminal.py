@@ -55,7 +55,7 @@ class Terminal:
         self.log(line)
 
     def log(self, line: str) -> None:
-        self._unlogged.append(f"{datetime.now():%Y-%m-%d %H:%M:%S}  {line}\n")
+        self._unlogged.append(stamped(line))
         if self.log_file is not None:
             with suppress(OSError), self.log_file.open("a", errors="backslashreplace") as file:
                 file.writelines(self._unlogged)
@@ -84,6 +84,10 @@ class Terminal:
         if not self._silent:
             with suppress(OSError):
                 print(self._prefix + line, flush=True)
+
+
+def stamped(line: str) -> str:
+    return f"{datetime.now():%Y-%m-%d %H:%M:%S}  {line}\n"
 
 
 def aligned(rows: Sequence[Sequence[object]], text_columns: int = 1) -> str:

@@ -19,7 +19,8 @@ out_of_time=no
 trap 'out_of_time=yes; kill -TERM "$study"' USR1
 trap 'kill -TERM "$study"' TERM
 
-padchannel study "$@" --run "$SLURM_ARRAY_TASK_ID" &
+# A fault that lasts is better met on another node than waited out on this one.
+padchannel study --patience-minutes 10 "$@" --run "$SLURM_ARRAY_TASK_ID" &
 study=$!
 
 # A trap ends `wait` early, while the checkpoint is still being written.

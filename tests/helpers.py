@@ -1,10 +1,13 @@
 """What the tests of training, studies and the command line share."""
 
+import io
 import json
 import os
 import signal
 import subprocess
 import sys
+import time
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -120,6 +123,44 @@ def read_until(process, text):
         if text in line:
             return
     raise AssertionError(f"{text!r} never came:\n{''.join(seen)}")
+
+
+def wait_until(condition, seconds=60):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.02)
+    return result
+
+
+def children(pid):
+    with suppress(OSError):
+        lists = Path(f"/proc/{pid}/task").glob("*/children")
+        return [int(child) for each in lists for child in each.read_text().split()]
+    return []
+
+
+def descendants(pid):
+    return [each for child in children(pid) for each in (child, *descendants(child))]
+
+
+def is_alive(pid):
+    with suppress(OSError):
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0] != "Z"
+    return False
+
+
+def flip_a_bit(file, at=0.5):
+    content = bytearray(file.read_bytes())
+    content[int(at * len(content))] ^= 4
+    file.write_bytes(content)
+
+
+def ruin_weights(file):
+    """Changes one byte of a tensor in a checkpoint."""
+    content = file.read_bytes()
+    weight = torch.load(io.BytesIO(content))["model"]["fc.weight"].numpy().tobytes()
+    flip_a_bit(file, (content.index(weight) + 1.5) / len(content))
 
 
 def load(run, name="checkpoint.pth"):

@@ -7,6 +7,7 @@ import ctypes
 import os
 import sys
 import time
+from pathlib import Path
 
 import torch
 import torchvision
@@ -54,6 +55,12 @@ def frozen_dropout(learner):
         run(*arguments)
 
     learner.graph.run = seeded_once
+
+
+def slow(learner):
+    """While the file that SLOW_WHILE names exists."""
+    step, flag = learner.step, Path(os.environ["SLOW_WHILE"])
+    learner.step = lambda *arguments: time.sleep(0.05 * flag.exists()) or step(*arguments)
 
 
 def crash(learner):

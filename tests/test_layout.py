@@ -16,11 +16,12 @@ LAYERS = [
     {"hardware", "analysis"},
     {"data", "nn", "runs"},
     {"config_files", "child"},
+    {"watchdog"},
     {"config", "terminal", "signals", "caches", "files"},
     {"registry"},
     {"errors"},
 ]
-ONLY = {"nn": {"registry", "errors"}, "analysis": {"runs", "nn", *set().union(*LAYERS[-4:])}}
+ONLY = {"nn": {"registry", "errors"}, "analysis": {"runs", "nn", *set().union(*LAYERS[-5:])}}
 
 
 def imported_parts(file):

@@ -30,7 +30,15 @@ class LeftOut:
     reason: str
 
 
-def select_runs(runs: Iterable[Run], options: Options) -> tuple[list[Run], list[LeftOut]]:
+def select_runs(runs: Sequence[Run], options: Options) -> tuple[list[Run], list[LeftOut]]:
+    # While any run's extension is unfinished, the table of the length before it stands.
+    behind = {
+        run.cut_to(max(run.lengths)).conditions.key
+        for run in runs
+        if run.lengths and not run.finished
+    }
+    shorter = (run.cut_to(epochs) for run in runs for epochs in run.lengths)
+    runs = [*runs, *(run for run in shorter if run.conditions.key in behind)]
     counted, left_out = [], []
     cells: dict[Hashable, dict[Hashable, Run]] = defaultdict(dict)
     # Of two copies, the one that has got further stands.
@@ -69,6 +77,8 @@ def _longer_copy(run: Run, others: Iterable[Run]) -> Run | None:
 
 
 def _objection(run: Run, options: Options) -> str | None:
+    if run.divergence:
+        return run.divergence.partition(":")[0].lower()
     if run.best is None:
         return "unfinished, with no result yet"
     if not run.finished and not options.include_unfinished:

@@ -8,14 +8,13 @@ from padchannel.analysis.run import Conditions, Run
 from padchannel.analysis.sources.spreadsheets import read_spreadsheet
 from padchannel.config import TrainConfig
 from padchannel.config_files import SHIPPED, read_config
+from padchannel.runs.record import IMAGENET_SIZE
 
 CREDIT = (
     "Accuracies published by Juho Kim in “PadChannel: Improving CNN Performance through Explicit "
     "Padding Encoding” (ImageNet-1K). This project did not measure them."
 )
-IMAGENET_CLASSES = 1000
-IMAGENET_TRAIN_IMAGES = 1_281_167
-IMAGENET_SIZE = IMAGENET_CLASSES, IMAGENET_TRAIN_IMAGES, 50_000
+IMAGENET_CLASSES, IMAGENET_TRAIN_IMAGES, _ = IMAGENET_SIZE
 #: The paper's text and its author's commands disagree, so both count as the paper's recipe.
 LEARNING_RATES = {0.00125: "as the paper states", 0.0125: "as in the author's commands"}
 

@@ -1,5 +1,6 @@
 """The report: every group's tables and conclusions, and what was left out of them."""
 
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -68,6 +69,14 @@ class Report:
                 for run in section.group.runs
                 if not run.complete
             ]
+            versions = defaultdict(list)
+            counts = Counter(each for run in section.group.runs for each in run.software)
+            for (name, version), count in sorted(counts.items()):
+                versions[name].append(f"{version} in {count}")
+            if mixed := [f"{name} {', '.join(v)}" for name, v in versions.items() if len(v) > 1]:
+                notes.append(
+                    f"The runs of {section.group.name} differ in software: {'; '.join(mixed)}."
+                )
         unknown = dict.fromkeys(name for each in self.sections for name in each.uncounted)
         if unknown:
             notes.append(f"Not in Tables 2 and 3, as we cannot build them: {', '.join(unknown)}.")

@@ -1,7 +1,7 @@
 """One training run, as the analysis sees it, whatever it was read from."""
 
 from collections.abc import Collection, Hashable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from padchannel.config import TrainConfig
@@ -71,7 +71,23 @@ class Run:
     #: The first epochs are missing, so the best one may be too.
     partial: bool = False
     provenance: str = ""
+    divergence: str | None = None
+    #: The commit and the libraries of its launches, as pairs of name and version.
+    software: frozenset[tuple[str, str]] = frozenset()
+    #: Earlier numbers of epochs that it finished before it was extended.
+    lengths: tuple[int, ...] = ()
     costs: Mapping[str, CostRecord] = field(default_factory=dict)
+
+    def cut_to(self, epochs: int) -> "Run":
+        """The run that it was at that length."""
+        curve = {epoch: top1 for epoch, top1 in self.curve.items() if epoch < epochs}
+        conditions = replace(
+            self.conditions, settings={**self.conditions.settings, "epochs": epochs}
+        )
+        shorter = replace(
+            self, conditions=conditions, curve=curve, best=max(curve.values(), default=None)
+        )
+        return replace(shorter, finished=True, divergence=None)
 
     @property
     def last(self) -> float | None:

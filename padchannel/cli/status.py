@@ -5,7 +5,7 @@ import json
 from pathlib import Path
 
 from padchannel.study.status import RunStatus, StudyStatus, study_status
-from padchannel.terminal import aligned, duration, speed
+from padchannel.terminal import aligned, duration, printable, speed
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -20,9 +20,12 @@ def run(arguments: argparse.Namespace) -> None:
         return
     header = ("Run", "State", "Epoch", "Best top-1", "img/s", "Left")
     print(aligned([header, *map(_row, study.runs)], text_columns=2), end="\n\n")
-    for failed in study.runs:
-        if failed.error:
-            print(f"{failed.name} failed: {failed.error}")
+    for run in study.runs:
+        for incident in run.incidents:
+            print(printable(f"{run.name}  {incident}"))
+    for run in study.runs:
+        if run.error:
+            print(f"{run.name} {run.state}: {run.error}")
     print(_summary(study))
 
 

@@ -11,8 +11,8 @@ from padchannel.cli.flags import add_settings, typed_settings
 from padchannel.config import TrainConfig
 from padchannel.errors import InputError, PadChannelError
 from padchannel.study.forecast import dry_run
-from padchannel.study.launch import launch
-from padchannel.study.plan import AXES, PER_RUN_ONLY, Plan, check_folders, create_folders, read_plan
+from padchannel.study.plan import AXES, PER_RUN_ONLY, Plan, admit, begin, read_plan
+from padchannel.study.supervisor import Supervisor
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -67,13 +67,13 @@ def _carry_out(plan: Plan, arguments: argparse.Namespace) -> None:
     devices, dataset = Child(
         "padchannel.study.tasks:survey", [run.config for run in runs], wanted
     ).result()
-    check_folders(plan, dataset)
+    admit(plan, dataset)
     if arguments.dry_run:
         for paragraph in dry_run(Plan(plan.root, runs), devices, dataset, arguments.tune):
             print(f"\n{paragraph}", flush=True)
         return
-    create_folders(plan)
-    failures = launch(runs, devices[: len(runs)])
+    begin(plan, dataset)
+    failures = Supervisor(plan, runs, devices[: len(runs)]).run()
 
     finished = [run for run in plan.runs if run.finished()]
     try:
@@ -85,7 +85,7 @@ def _carry_out(plan: Plan, arguments: argparse.Namespace) -> None:
     except (PadChannelError, OSError) as error:
         if not failures:
             raise
-        print(f"No tables: {error}")
+        print(f"No report: {error}")
     if failures:
         reasons = "".join(f"\n  {name}: {reason}" for name, reason in failures.items())
         raise PadChannelError(f"{len(failures)} of {len(runs)} runs failed:{reasons}")

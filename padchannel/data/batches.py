@@ -14,7 +14,7 @@ from padchannel.data.pack.records import open_record
 from padchannel.data.pixel_cache import PixelCache
 from padchannel.data.presets import EvalPreset, TrainPreset
 from padchannel.data.transforms import auto_augment, eval_pixels, train_pixels
-from padchannel.errors import InputError, reason
+from padchannel.errors import ChangedDataError, DatasetError, InputError, reason
 
 
 class Job(NamedTuple):
@@ -27,7 +27,6 @@ class Job(NamedTuple):
 class Filler:
     def __init__(self, index: Index, preset: TrainPreset | EvalPreset, *, cached: bool) -> None:
         self._index, self._preset = index, preset
-        self._packed = index.layout == PACK
         self._cache = None
         if isinstance(preset, EvalPreset):
             self._cache = PixelCache(index, preset) if cached else None
@@ -40,24 +39,32 @@ class Filler:
             self._index.read_ahead(job.samples)
             draws = sampling.draws(job.seed, job.epoch, job.positions).tolist()
             for row, sample in enumerate(job.samples):
-                out[row] = self._pixels(partial(train_pixels, preset, draws[row]), sample)
+                out[row] = pixels_of(self._index, partial(train_pixels, preset, draws[row]), sample)
             return
-        decode = partial(self._pixels, partial(eval_pixels, preset))
+        decode = partial(pixels_of, self._index, partial(eval_pixels, preset))
         if self._cache is not None:
             self._cache.fill(job.samples, out, decode)
         else:
             for row, sample in enumerate(job.samples):
                 out[row] = decode(sample)
 
-    def _pixels(self, transform: Callable[[Picture], np.ndarray], sample: int) -> np.ndarray:
-        try:
-            data = self._index.read(sample)
-            return transform(open_record(data) if self._packed else open_picture(data))
-        except (InputError, OSError) as error:
-            remedy = (
-                f"The pack is cut or damaged. {REPAIR}"
-                if self._packed
-                else "Repair or replace it, then run the same command again."
-            )
-            where = self._index.locate(sample)
-            raise InputError(f"Cannot read {where}: {reason(error)}. {remedy}") from None
+
+def pixels_of(index: Index, transform: Callable[[Picture], np.ndarray], sample: int) -> np.ndarray:
+    packed = index.layout == PACK
+    try:
+        data = index.read(sample)
+        return transform(open_record(data) if packed else open_picture(data))
+    except OSError as error:
+        raise DatasetError(
+            f"Cannot read {index.locate(sample)}: {reason(error)}. "
+            "Bring the file or its disk back, and the same command continues."
+        ) from None
+    except InputError as error:
+        remedy = (
+            f"The pack is cut or damaged. {REPAIR}"
+            if packed
+            else "Replace it under the same name, with a sound copy or else any image of its "
+            "class, and the same command continues. Deleting it would make this another dataset."
+        )
+        where = index.locate(sample)
+        raise ChangedDataError(f"Cannot read {where}: {reason(error)}. {remedy}") from None

@@ -14,7 +14,7 @@ from padchannel.data.index.packs import PACK
 from padchannel.data.index.parquet import PARQUET
 from padchannel.data.index.storage import cached_scan
 from padchannel.data.index.table import Index, Source
-from padchannel.errors import InputError, reason, some
+from padchannel.errors import DatasetError, InputError, reason, some
 
 SPLITS = {"train": "training split", "val": "validation split with labels"}
 
@@ -68,7 +68,9 @@ def _reading(path: str | Path) -> Iterator[Path]:
         yield Path(path).expanduser().resolve()
     except (OSError, RuntimeError) as error:  # The latter for a loop of links.
         culprit = getattr(error, "filename", None) or path
-        raise InputError(f"Cannot read {culprit}: {reason(error)}.") from error
+        raise DatasetError(f"Cannot read {culprit}: {reason(error)}.") from error
+    except InputError as error:
+        raise DatasetError(str(error)) from error
 
 
 def _readable_in_place(root: Path) -> dict[str, Source]:

@@ -5,11 +5,14 @@ Forked, like torch's own, so that they start at once, share the index, and do no
 script again. The shared memory is anonymous, so Docker's small /dev/shm does not limit it.
 """
 
+import ctypes
 import gc
 import math
 import mmap
 import os
 import signal
+import sys
+import threading
 import traceback
 import weakref
 from collections import deque
@@ -28,6 +31,7 @@ from padchannel.signals import blocking
 
 Work = Callable[[Any, np.ndarray], Any]
 
+_LIBC, _PR_SET_PDEATHSIG = ctypes.CDLL(None), 1
 _LANES_PER_WORKER = 2  # A worker fills one while the other is being emptied.
 
 
@@ -108,9 +112,14 @@ def _call(idle: SimpleQueue[_Lane], job: object, out: np.ndarray | None) -> Any:
 
 def _fork(work: Work, prepare: Callable[[], object], lanes: tuple[_Lane, ...]) -> int:
     parent = os.getpid()
+    # Linux ties this to the forking thread, and only the main one is sure to last.
+    tied = sys.platform == "linux" and threading.current_thread() is threading.main_thread()
     # Blocked across the fork, so that the child can never run one of the parent's handlers.
     with blocking():
-        return os.fork() or _serve(parent, work, prepare, lanes)
+        child = os.fork()
+        if not child and tied:  # so that even a worker which is stuck ends with its parent
+            _LIBC.prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+        return child or _serve(parent, work, prepare, lanes)
 
 
 def _serve(

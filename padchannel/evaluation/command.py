@@ -23,7 +23,7 @@ _PRESET = ("val_resize_size", "val_crop_size", "interpolation")
 
 def open_weights(source: str | Path, given: TrainConfig) -> tuple[Checkpoint, dict[str, Any]]:
     """Weights pass on the preset that they were trained for."""
-    checkpoint = load_weights(source, given.model)
+    checkpoint = load_weights(source, given.model, given.model_ema)
     return checkpoint, {key: value for key, value in checkpoint.settings.items() if key in _PRESET}
 
 

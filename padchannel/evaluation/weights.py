@@ -12,7 +12,7 @@ from padchannel.data.index.classes import imagenet_classes
 from padchannel.errors import InputError, PadChannelError
 from padchannel.nn import models
 from padchannel.runs.checkpoint import Checkpoint, StateDict, load_checkpoint
-from padchannel.runs.folder import BEST, CHECKPOINT
+from padchannel.runs.folder import RunFolder
 
 _PAPER_MODELS = ("resnet18", "resnet50", "vgg11_bn", "vgg16_bn")
 
@@ -25,11 +25,11 @@ class Trained:
     outputs: int
 
 
-def load_weights(weights: str | Path, model: str = "") -> Checkpoint:
+def load_weights(weights: str | Path, model: str = "", averaged: bool = False) -> Checkpoint:
     """A file, a run folder's best epoch or, given as text, one of torchvision's published sets."""
     path = Path(weights).expanduser()
     if path.is_dir():
-        return load_checkpoint(path / BEST if (path / BEST).exists() else path / CHECKPOINT)
+        return load_checkpoint(RunFolder(path).best(averaged))
     if isinstance(weights, Path) or path.exists():
         return load_checkpoint(path)
     models.build_skeleton(model)  # for its message about an unknown name

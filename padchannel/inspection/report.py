@@ -21,6 +21,7 @@ from padchannel.terminal import aligned
 
 # Counting the paths from each pixel takes several arrays of the image's size.
 _LARGEST_DRAWN = 2048
+_SIGNATURE = "padchannel inspect"
 
 
 def inspect(
@@ -123,9 +124,12 @@ def _draw(folder: Path, name: str, steps: list[Step], trained: Trained | None) -
             drawn["border-response.png"] = figures.draw_border_response(layer, title, size)
         else:
             yield f"The variant '{trained.variant}' has no mask kernels to draw."
+    for path in (folder / file_name for file_name in drawn):
+        if path.exists() and _SIGNATURE.encode() not in path.read_bytes():
+            raise InputError(f"{path} exists and is not ours. Move it, or choose another --out.")
     for file_name, figure in drawn.items():
         with replacing(folder / file_name) as file:
-            figure.savefig(file, format="png", dpi=120)
+            figure.savefig(file, format="png", dpi=120, metadata={"Software": _SIGNATURE})
         yield f"Wrote {folder / file_name}"
 
 

@@ -2,6 +2,7 @@
 
 import argparse
 import copy
+import errno
 import pickle
 import warnings
 import zipfile
@@ -13,7 +14,7 @@ import safetensors.torch
 import torch
 
 from padchannel.config import Recipe, TrainConfig, expand_shorthand
-from padchannel.errors import InputError
+from padchannel.errors import DamagedError, InputError, StalledError
 from padchannel.files import replacing
 from padchannel.runs.folder import Metrics
 from padchannel.runs.record import FORMAT_VERSION, check_version
@@ -60,10 +61,11 @@ def save_checkpoint(checkpoint: Checkpoint, path: Path) -> None:
 
 def load_checkpoint(path: Path) -> Checkpoint:
     """Read ours, the reference script's, a bare state dict or a safetensors file."""
+    if path.is_file() and zipfile.is_zipfile(path) and not is_intact(path):
+        raise _damaged(path)
     entries = _read(path)
     if isinstance(entries, dict) and {"format_version", "position"} <= entries.keys():
         check_version(entries["format_version"], path)
-        _check_sums(path)
         return Checkpoint(**entries, origin=path)
     if _is_state_dict(entries):
         return Checkpoint(model=_without_wrappers(entries), origin=path)
@@ -114,9 +116,9 @@ def _read(path: Path) -> Any:
             warnings.catch_warnings(action="ignore"),
         ):
             return torch.load(path, map_location="cpu", weights_only=True)
-    except PermissionError:
-        raise
     except Exception as error:  # torch raises a dozen types for bytes that it cannot parse
+        if _is_the_disks(error):
+            raise
         if isinstance(error, pickle.UnpicklingError) and "GLOBAL" in str(error):
             raise InputError(
                 f"{path} holds Python objects, and loading them could run code. "
@@ -125,17 +127,30 @@ def _read(path: Path) -> Any:
         raise _damaged(path) from None
 
 
-def _check_sums(path: Path) -> None:
-    """torch writes checksums but never reads them."""
-    with zipfile.ZipFile(path) as archive:
-        if archive.testzip() is not None:
-            raise _damaged(path)
+def is_intact(path: Path) -> bool:
+    """torch writes checksums but never reads them. A file that is absent is not damaged."""
+    try:
+        with zipfile.ZipFile(path) as archive:
+            unsummed = not any(member.CRC for member in archive.infolist())
+            return unsummed or archive.testzip() is None
+    except FileNotFoundError:
+        return True
+    except Exception as error:
+        if _is_the_disks(error):
+            raise
+        return False
+
+
+def _is_the_disks(error: Exception) -> bool:
+    """Damaged offsets make a seek fail too, with EINVAL."""
+    fault = isinstance(error, OSError) and error.errno not in (None, errno.EINVAL)
+    return fault or isinstance(error, StalledError | MemoryError)
 
 
 def _damaged(path: Path) -> InputError:
-    return InputError(
-        f"{path} is damaged, cut short or not a checkpoint. Restore it from a copy; in a run "
-        "folder, you can also move it away and --resume the other .pth file."
+    return DamagedError(
+        f"{path} is damaged, cut short or not a checkpoint. Restore it from a copy. In a run "
+        "folder, the training command rebuilds it from what is sound."
     )
 
 

@@ -1,6 +1,5 @@
 """Reading a run folder. Nothing here writes or imports torch."""
 
-import json
 import os
 from contextlib import suppress
 from dataclasses import dataclass
@@ -12,8 +11,9 @@ from pydantic_core import from_json
 from padchannel.config import TrainConfig
 from padchannel.config_files import read_config
 from padchannel.errors import InputError
-from padchannel.runs.lock import is_locked
-from padchannel.runs.record import DatasetRecord, Progress, RunRecord, check_version
+from padchannel.runs.lock import is_locked, lock_holder
+from padchannel.runs.record import DatasetRecord, Progress, RunRecord, read_record
+from padchannel.runs.study import STUDY, read_study, study_of
 
 Metrics = dict[str, Any]
 
@@ -22,6 +22,9 @@ RECORD = "run.json"
 METRICS = "metrics.jsonl"
 CHECKPOINT = "checkpoint.pth"
 BEST = "best.pth"
+BEST_EMA = "best-ema.pth"
+BEST_OF = "best-of-{}.pth"
+INCIDENTS = "incidents.log"
 PROGRESS = "progress.json"
 LOG = "train.log"
 EVENTS = "events.out.tfevents.padchannel"
@@ -43,22 +46,14 @@ class RunFolder:
     def busy(self) -> bool:
         return is_locked(self.path / LOCK)
 
+    def holder(self) -> str:
+        return lock_holder(self.path / LOCK)
+
     def config(self) -> TrainConfig:
         return TrainConfig.of(read_config(self.path / CONFIG))
 
     def record(self) -> RunRecord:
-        path = self.path / RECORD
-        try:
-            values = json.loads(path.read_bytes())
-            check_version(values["format_version"], path)
-            return RunRecord.model_validate(values)
-        except InputError:
-            raise
-        except (ValueError, KeyError, TypeError, RecursionError):
-            raise InputError(
-                f"{path} is damaged, or is not padchannel's. Restore it, or continue the run in a "
-                f"new --output-dir with --resume {self.path / CHECKPOINT}."
-            ) from None
+        return read_record(self.path / RECORD, RunRecord)
 
     def metrics(self) -> list[Metrics]:
         """One entry for each finished epoch, in order."""
@@ -88,32 +83,42 @@ class RunFolder:
         except (OSError, ValueError):
             return Progress()
 
+    def incidents(self) -> list[str]:
+        """Each retry and repair, with its time."""
+        path = self.path / INCIDENTS
+        return path.read_text(errors="replace").splitlines() if path.exists() else []
+
     def finished(self, config: TrainConfig) -> bool:
-        """Not while its metrics are damaged, since training rebuilds them or says why it cannot."""
+        """Not while its files are damaged, since training rebuilds them or says why it cannot."""
         with suppress(InputError, OSError):
-            return self.holds_work() and is_finished(self.metrics(), config)
+            sound = self.holds_work() and self.record() and not config.changes_since(self.config())
+            return bool(sound) and is_finished(self.metrics(), config)
         return False
 
-    def check_continues(self, config: TrainConfig, dataset: DatasetRecord | None) -> None:
+    def lengths(self) -> set[int]:
+        """Every number of epochs that the run, or its study, has been asked for."""
+        own = {self.config().epochs, *self.record().lengths} if self.holds_work() else set()
+        return own.union(study.lengths if (study := study_of(self.path)) else ())
+
+    def best(self, averaged: bool = False) -> Path:
+        """The best checkpoint within the epochs that the run now has, or else the latest."""
+        names = [BEST_EMA] * averaged + [BEST, CHECKPOINT]
+        with suppress(InputError, OSError):
+            names.insert(-2, BEST_OF.format(self.config().epochs))
+        return next(
+            (self.path / n for n in names if (self.path / n).exists()), self.path / CHECKPOINT
+        )
+
+    def check_continues(self, config: TrainConfig, dataset: DatasetRecord) -> None:
         """Refuse settings or data that would mix another experiment into this folder."""
         if not self.holds_work():
             return
-        recorded = self.record().dataset
-        if changes := config.changes_since(self.config()) + dataset_changes(dataset, recorded):
-            raise OtherRunError(
+        changes = config.changes_since(self.config(), self.lengths())
+        if changes := changes + dataset.changes_since(self.record().dataset):
+            raise InputError(
                 f"{self.path} holds a different run: {'; '.join(changes)}. "
                 "Restore those to continue it, or choose another --output-dir."
             )
-
-
-class OtherRunError(InputError):
-    """A folder holds work that the given settings or data do not continue."""
-
-
-def dataset_changes(now: DatasetRecord | None, earlier: DatasetRecord | None) -> list[str]:
-    if now is None or earlier is None or earlier.fingerprint == now.fingerprint:
-        return []
-    return [f"the dataset had {earlier}, and now has {now}"]
 
 
 def latest_checkpoint(path: Path) -> Path:
@@ -125,17 +130,22 @@ def epochs_done(history: list[Metrics]) -> int:
     return history[-1]["epoch"] + 1 if history else 0
 
 
+def within(history: list[Metrics], config: TrainConfig) -> list[Metrics]:
+    """Without the epochs of an extension from which the run has gone back."""
+    return [entry for entry in history if entry["epoch"] < config.epochs]
+
+
 def is_finished(history: list[Metrics], config: TrainConfig) -> bool:
     return epochs_done(history) >= config.epochs
 
 
-def best_epoch(history: list[Metrics]) -> Metrics:
+def best_epoch(history: list[Metrics], key: str = "val_acc1") -> Metrics:
     """The first epoch with the highest top-1, which is the paper's score for a run."""
-    return max(history, key=lambda entry: entry["val_acc1"])
+    return max(history, key=lambda entry: entry[key])
 
 
 def find_runs(root: Path) -> list[RunFolder]:
-    """Every run folder at or under `root`, each once, however it is linked."""
+    """Every run folder at or under `root`, each once, however it is linked. A study has its own."""
     runs, seen = [], set()
     for folder, subfolders, files in os.walk(root, followlinks=True):
         identity = Path(folder).stat()[1:3]  # inode and device
@@ -143,6 +153,9 @@ def find_runs(root: Path) -> list[RunFolder]:
             subfolders.clear()
             continue
         seen.add(identity)
+        if STUDY in files and (study := read_study(Path(folder))):
+            runs += [run for name in study.runs if (run := RunFolder(Path(folder, name))).is_run()]
+            subfolders.clear()
         subfolders[:] = sorted(name for name in subfolders if not name.startswith("."))
         if RECORD in files and CONFIG in files:
             runs.append(RunFolder(Path(folder)))

@@ -6,8 +6,9 @@ workers do not inherit them, they hold over NFS, and they can be tested without 
 
 import errno
 import os
+import socket
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from padchannel.errors import RunBusyError
@@ -19,22 +20,35 @@ _held_here: set[Path] = set()
 
 @contextmanager
 def locked(path: Path) -> Iterator[None]:
-    busy = RunBusyError(
-        f"Another process is writing {path.parent}. Stop it, or choose another --output-dir."
-    )
     path = path.resolve()
+    busy = RunBusyError(
+        f"Another process ({lock_holder(path)}) is writing {path.parent}. "
+        "Stop it, or choose another --output-dir."
+    )
     if path in _held_here:
         raise busy
-    with path.open("ab") as file:
+    with path.open("ab", buffering=0) as file:
         try:
             os.lockf(file.fileno(), os.F_TLOCK, 0)
         except OSError as error:
             raise busy if error.errno in _HELD_ELSEWHERE else error from None
         _held_here.add(path)
         try:
+            with suppress(OSError):  # a full disk
+                file.truncate(0)
+                file.write(f"PID {os.getpid()} on {socket.gethostname()}".encode())
             yield
         finally:
             _held_here.remove(path)
+            with suppress(OSError):
+                file.truncate(0)
+
+
+def lock_holder(path: Path) -> str:
+    with suppress(OSError):
+        if path.resolve() not in _held_here and (holder := path.read_bytes()[:200]):
+            return holder.decode(errors="replace")
+    return "unknown"
 
 
 def is_locked(path: Path) -> bool:

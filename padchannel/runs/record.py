@@ -1,13 +1,25 @@
 """The contents of run.json and progress.json."""
 
+import json
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from pydantic import BaseModel, ConfigDict
 
-from padchannel.errors import InputError
+from padchannel.errors import (
+    DamagedError,
+    InputError,
+    NewerFormatError,
+    PadChannelError,
+    StalledError,
+)
 
 FORMAT_VERSION = 1
+IMAGENET_SIZE = 1000, 1_281_167, 50_000
+DIVERGED = "Training diverged"
+_REPAIRED_IMAGES = 2
+
+Record = TypeVar("Record", bound=BaseModel)
 
 
 class DatasetRecord(BaseModel):
@@ -15,6 +27,29 @@ class DatasetRecord(BaseModel):
     classes: int
     train_images: int
     val_images: int
+    content: tuple[str, str] | None = None
+    """For each split, the digests of a few images. Runs of earlier releases have none."""
+
+    def changes_since(self, earlier: "DatasetRecord | None") -> list[str]:
+        if earlier and earlier.fingerprint != self.fingerprint:
+            return [f"the dataset had {earlier}, and now has {self}"]
+        for ours, theirs in zip(
+            self.content or (), (earlier and earlier.content) or (), strict=False
+        ):
+            pairs = zip(ours.split(), theirs.split(), strict=False)
+            if sum(one != other for one, other in pairs) > _REPAIRED_IMAGES:
+                return ["the dataset has the same file names but other pixels, like a resized copy"]
+        return []
+
+    def unlike_imagenet(self) -> str:
+        """A sentence, unless it has ImageNet-1K's size."""
+        sizes = self.classes, self.train_images, self.val_images
+        names = "classes", "training images", "validation images"
+        sized = zip(sizes, names, IMAGENET_SIZE, strict=True)
+        differences = [
+            f"{ours:,} {name} (not {full:,})" for ours, name, full in sized if ours != full
+        ]
+        return f"This is not ImageNet-1K: it has {', '.join(differences)}." if differences else ""
 
     def __str__(self) -> str:
         return (
@@ -66,6 +101,8 @@ class RunRecord(BaseModel):
     """Above 0 when the earlier epochs were trained elsewhere, so that the history is partial."""
     imported: str | None = None
     """The SHA-256 of the other program's checkpoint that the run began from."""
+    lengths: list[int] = []
+    """The other numbers of epochs that it has been asked for. It may go back to any of them."""
     costs: dict[str, CostRecord] = {}
     """Of the run's variant and of the baseline, so that its tables need no torch."""
     launches: list[LaunchRecord] = []
@@ -77,11 +114,33 @@ class Progress(BaseModel):
     epochs_done: float = 0.0
     images_per_second: float | None = None
     error: str | None = None
+    stalled_at: float | None = None
+    """The Unix time from which a run that sends no further news counts as stalled."""
+
+    def divergence(self) -> str | None:
+        return self.error if self.error and self.error.startswith(DIVERGED) else None
+
+    def as_error(self) -> PadChannelError:
+        return (StalledError if self.stalled_at else PadChannelError)(self.error)
+
+
+def read_record(path: Path, kind: type[Record]) -> Record:
+    try:
+        values = json.loads(path.read_bytes())
+        check_version(values["format_version"], path)
+        return kind.model_validate(values)
+    except InputError:
+        raise
+    except (ValueError, KeyError, TypeError, RecursionError):
+        raise DamagedError(
+            f"{path} is damaged, or is not padchannel's. Running the training command again "
+            "rebuilds it from the checkpoint."
+        ) from None
 
 
 def check_version(version: Any, path: Path) -> None:
     if version != FORMAT_VERSION:
-        raise InputError(
+        raise NewerFormatError(
             f"{path} has format version {version}, and this release reads version "
             f"{FORMAT_VERSION}. Upgrade padchannel."
         )

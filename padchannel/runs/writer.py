@@ -4,9 +4,10 @@ checkpoint.pth is the commit point: it holds the history too. best.pth, the Tens
 metrics.jsonl are derived from it afterwards, and again whenever the run is opened.
 """
 
-import io
+import errno
 import json
 import shutil
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -15,23 +16,30 @@ from typing import TYPE_CHECKING
 import yaml
 
 from padchannel.config import TrainConfig
-from padchannel.errors import InputError, PadChannelError
+from padchannel.errors import DamagedError, InputError, StalledError
 from padchannel.files import replace_text, replacing
 from padchannel.runs.folder import (
     BEST,
+    BEST_EMA,
+    BEST_OF,
     CHECKPOINT,
     CONFIG,
     EVENTS,
+    INCIDENTS,
     LOCK,
+    LOG,
     METRICS,
     PROGRESS,
     RECORD,
     Metrics,
     RunFolder,
     best_epoch,
+    epochs_done,
 )
 from padchannel.runs.lock import locked
 from padchannel.runs.record import Progress, RunRecord
+from padchannel.runs.study import study_of
+from padchannel.terminal import stamped
 
 if TYPE_CHECKING:  # a study plans its folders without torch
     from padchannel.runs.checkpoint import Checkpoint
@@ -41,9 +49,24 @@ class RunWriter(RunFolder):
     """A run folder whose lock this process holds. `writing` makes one."""
 
     def describe(self, config: TrainConfig, record: RunRecord) -> None:
-        # run.json goes first, as it is what marks the other files as ours.
+        self.write_record(record)  # first, as it is what marks the other files as ours
+        self.write_config(config)
+
+    def write_record(self, record: RunRecord) -> None:
         replace_text(self.path / RECORD, record.model_dump_json(indent=2) + "\n")
+
+    def write_config(self, config: TrainConfig) -> None:
         replace_text(self.path / CONFIG, yaml.safe_dump(config.recorded(), sort_keys=False))
+
+    def set_length(self, epochs: int) -> None:
+        """Extend the run or go back. The length that it had stays usable, with its best epoch."""
+        config, record = self.config(), self.record()
+        if epochs == config.epochs:
+            return
+        if epochs_done(self.metrics()) == config.epochs and (self.path / BEST).exists():
+            self.copy(self.path / BEST, BEST_OF.format(config.epochs))
+        record.lengths = sorted({*record.lengths, config.epochs})
+        self.describe(config.but(epochs=epochs), record)
 
     def commit(self, checkpoint: "Checkpoint") -> None:
         from padchannel.runs.checkpoint import save_checkpoint
@@ -54,44 +77,64 @@ class RunWriter(RunFolder):
 
     def publish(self, history: list[Metrics], step: int) -> None:
         """Bring the derived files up to the checkpoint, which has this history and step."""
-        if not history:
-            return
-        if step == 0 and best_epoch(history) is history[-1]:
-            self.keep_as_best(self.path / CHECKPOINT)
-        _write_events(self.path / EVENTS, history)
-        # Last, so that a run which reads as finished lacks nothing.
-        replace_text(self.path / METRICS, "".join(json.dumps(entry) + "\n" for entry in history))
+        from padchannel.runs.events import write_epoch_events  # tensorboard is slow to import
 
-    def keep_as_best(self, checkpoint: Path) -> None:
+        for name, key in bests(history):
+            if step == 0 and best_epoch(history, key) is history[-1]:
+                self.copy(self.path / CHECKPOINT, name)
+        if history or (self.path / METRICS).exists():
+            write_epoch_events(self.path / EVENTS, history)
+            # Last, so that a run which reads as finished lacks nothing.
+            replace_text(self.path / METRICS, "".join(json.dumps(e) + "\n" for e in history))
+
+    def copy(self, checkpoint: Path, name: str) -> None:
         # A copy rather than a link, so that damage to one file spares the other.
-        with checkpoint.open("rb") as source, replacing(self.path / BEST) as best:
-            shutil.copyfileobj(source, best, length=1 << 22)
+        with checkpoint.open("rb") as source, replacing(self.path / name) as copy:
+            shutil.copyfileobj(source, copy, length=1 << 22)
 
     def report(self, progress: Progress) -> None:
         with suppress(OSError):  # news is not worth stopping a run for
             replace_text(self.path / PROGRESS, progress.model_dump_json() + "\n")
 
-    def report_failure(self, reason: str) -> None:
-        self.report(self.progress().model_copy(update={"error": reason}))
+    def report_failure(self, error: BaseException) -> None:
+        stalled_at = time.time() if isinstance(error, StalledError) else None
+        self.report(
+            self.progress().model_copy(update={"error": str(error), "stalled_at": stalled_at})
+        )
 
-    def check_room(self, checkpoint_bytes: int) -> None:
-        """The latest and the best checkpoint must fit, and a third while it replaces one."""
+    def note(self, incident: str, log: bool = False) -> None:
+        for name in [INCIDENTS] + [LOG] * log:
+            with (self.path / name).open("a", errors="backslashreplace") as file:
+                file.write(stamped(" ".join(incident.split())))
+
+    def check_room(self, checkpoint_bytes: int, averaged: bool) -> None:
+        """The latest and the best checkpoints must fit, and another while it replaces one."""
         present = sum(file.stat().st_size for file in self.path.glob("*.pth*") if _is_ours(file))
-        needed, free = 3 * checkpoint_bytes - present, shutil.disk_usage(self.path).free
+        needed, free = (
+            (3 + averaged) * checkpoint_bytes - present,
+            shutil.disk_usage(self.path).free,
+        )
         if free < needed:
-            raise PadChannelError(
-                f"No space left for checkpoints in {self.path}: they need {needed / 1e6:,.0f} MB "
-                f"and {free / 1e6:,.0f} MB is free. Free some space and run the same command."
-            )
+            sizes = f"they need {needed / 1e6:,.0f} MB and {free / 1e6:,.0f} MB is free"
+            raise OSError(errno.ENOSPC, f"No space left for checkpoints: {sizes}", str(self.path))
+
+
+def bests(history: list[Metrics]) -> list[tuple[str, str]]:
+    """The files that keep a best epoch, and the score that each follows."""
+    files = [(BEST, "val_acc1"), (BEST_EMA, "ema_val_acc1")]
+    return [(name, key) for name, key in files if history and key in history[-1]]
 
 
 @contextmanager
-def writing(path: Path, resumed_from: Path | None = None) -> Iterator[RunWriter]:
-    """Create the folder if need be, and hold it against other processes."""
-    if not (path / RECORD).exists():
+def writing(
+    path: Path, resumed_from: Path | None = None, create: bool = True
+) -> Iterator[RunWriter]:
+    """Hold the folder against other processes."""
+    if not _is_our_folder(path):
         _refuse_foreign_files(path, resumed_from)
     try:
-        path.mkdir(parents=True, exist_ok=True)
+        if create:
+            path.mkdir(parents=True, exist_ok=True)
     except (PermissionError, FileExistsError, NotADirectoryError) as error:
         raise InputError(
             f"Cannot make the folder {path}: {error.strerror}. Choose another --output-dir."
@@ -100,13 +143,22 @@ def writing(path: Path, resumed_from: Path | None = None) -> Iterator[RunWriter]
         yield RunWriter(path)
 
 
+def _is_our_folder(path: Path) -> bool:
+    """By its run.json or, if that is damaged, by the other traces of a launch."""
+    with suppress(DamagedError, OSError):
+        return bool(RunFolder(path).record())
+    return (path / LOCK).exists() and bool((path / PROGRESS).exists() or study_of(path))
+
+
 def _refuse_foreign_files(path: Path, resumed_from: Path | None) -> None:
-    for file in (path / name for name in (CONFIG, METRICS, CHECKPOINT, BEST)):
+    for file in (
+        path / name for name in (RECORD, CONFIG, METRICS, PROGRESS, CHECKPOINT, BEST, BEST_EMA)
+    ):
         # The reference script, too, replaces the checkpoint.pth that it resumes.
         if file.name == CHECKPOINT and resumed_from and file.resolve() == resumed_from.resolve():
             continue
-        # run.json is looked for again, in case another process has just begun this run.
-        if file.exists() and not (path / RECORD).exists():
+        # Asked again, in case another process has just begun this run.
+        if file.exists() and not _is_our_folder(path):
             remedy = f", or continue it with --resume {file}" if file.name == CHECKPOINT else ""
             raise InputError(
                 f"{path} is not a padchannel run, and training there would overwrite its "
@@ -115,29 +167,4 @@ def _refuse_foreign_files(path: Path, resumed_from: Path | None) -> None:
 
 
 def _is_ours(file: Path) -> bool:
-    return file.name.removeprefix(".").removesuffix(".partial") in (CHECKPOINT, BEST)
-
-
-def _write_events(path: Path, history: list[Metrics]) -> None:
-    """For TensorBoard. SummaryWriter would repeat or lose epochs around a kill."""
-    from tensorboard.compat.proto.event_pb2 import Event
-    from tensorboard.compat.proto.summary_pb2 import Summary
-    from tensorboard.summary.writer.record_writer import RecordWriter
-
-    buffer = io.BytesIO()
-    records = RecordWriter(buffer)
-    records.write(Event(file_version="brain.Event:2").SerializeToString())
-    for entry in history:
-        scalars = [
-            Summary.Value(tag=name, simple_value=value)
-            for name, value in entry.items()
-            if name not in ("epoch", "finished_at")
-        ]
-        summary = Summary(value=scalars)
-        event = Event(step=entry["epoch"], wall_time=entry["finished_at"], summary=summary)
-        records.write(event.SerializeToString())
-    # In place, because a running TensorBoard keeps the file open. The old bytes are a prefix.
-    path.touch()
-    with path.open("r+b") as file:
-        file.write(buffer.getvalue())
-        file.truncate()
+    return file.name.removeprefix(".").removesuffix(".partial") in (CHECKPOINT, BEST, BEST_EMA)

@@ -11,12 +11,13 @@ from typing import Any, NamedTuple
 from padchannel.child import Child
 from padchannel.config import TrainConfig
 from padchannel.errors import PadChannelError
-from padchannel.runs.folder import BEST, CHECKPOINT
-from padchannel.runs.record import DatasetRecord
+from padchannel.runs.folder import BEST, BEST_EMA, CHECKPOINT
+from padchannel.runs.record import IMAGENET_SIZE, DatasetRecord
 from padchannel.study.plan import Plan, PlannedRun
 from padchannel.terminal import aligned, duration, speed
 
-IMAGENET = DatasetRecord(fingerprint="", classes=1000, train_images=1_281_167, val_images=50_000)
+_SIZES = dict(zip(("classes", "train_images", "val_images"), IMAGENET_SIZE, strict=True))
+IMAGENET = DatasetRecord.model_validate(_SIZES | {"fingerprint": ""})
 # The precision that was not asked for can be very slow, as mixed precision is on most CPUs.
 _SECONDS_FOR_OTHER_PRECISION = 60
 
@@ -37,7 +38,7 @@ def dry_run(
     @cache
     def pace(config: TrainConfig, amp: bool) -> Pace:
         own, task = amp == config.amp, "padchannel.study.tasks:time_briefly"
-        child = Child(task, config.but(amp=amp), dataset or IMAGENET, len(devices), tune)
+        child = Child(task, config.but(amp=amp), dataset or IMAGENET, devices, tune)
         with suppress(*([] if own else [PadChannelError])):
             return child.result(None if own or tune else _SECONDS_FOR_OTHER_PRECISION)
         return Pace()
@@ -45,7 +46,10 @@ def dry_run(
     def left(run: PlannedRun) -> dict[str, Any]:
         config = run.config.but(seed=0, output_dir=None, device=devices[0])
         epochs, size = config.epochs - run.epochs_done(), pace(config, config.amp).checkpoint_bytes
-        missing = sum(not (run.folder.path / name).exists() for name in (CHECKPOINT, BEST))
+        missing = sum(
+            not (run.folder.path / name).exists()
+            for name in [CHECKPOINT, BEST] + [BEST_EMA] * config.model_ema
+        )
         row = {"model": config.model, "epochs": epochs, "size": size, "bytes": missing * size}
         for name, each in (("fp32", pace(config, False)), ("amp", pace(config, True))):
             row |= {name: epochs * each.seconds_per_epoch, f"{name}_speed": each.images_per_second}

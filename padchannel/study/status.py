@@ -1,14 +1,25 @@
 """How runs stand, read from their folders alone."""
 
+import math
+import time
 from collections import defaultdict
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, field
 from pathlib import Path
 from statistics import fmean, median
 
 from padchannel.errors import InputError, explain
-from padchannel.runs.folder import RunFolder, best_epoch, epochs_done, find_runs, is_finished
+from padchannel.runs.folder import (
+    RunFolder,
+    best_epoch,
+    epochs_done,
+    find_runs,
+    is_finished,
+    within,
+)
+from padchannel.terminal import duration
 
-STATES = ("finished", "running", "stopped", "failed", "pending")
+STATES = ("finished", "running", "stalled", "stopped", "failed", "diverged", "pending")
 
 
 @dataclass
@@ -25,6 +36,7 @@ class RunStatus:
     seconds_per_epoch: float | None = None
     seconds_left: float | None = None
     error: str | None = None
+    incidents: list[str] = field(default_factory=list)
 
 
 @dataclass
@@ -55,19 +67,32 @@ def study_status(root: Path) -> StudyStatus:
     )
 
 
+def time_left(root: Path) -> str:
+    """The end of a sentence, once some run has set a pace."""
+    with suppress(InputError, OSError):
+        if (study := study_status(root)).seconds_left:
+            bound = "over" if study.untimed_runs else "about"
+            return f", {bound} {duration(study.seconds_left)} left in the study"
+    return ""
+
+
 def run_status(folder: RunFolder, root: Path) -> RunStatus:
     name = root.resolve().name if folder.path == root else str(folder.path.relative_to(root))
     try:
         config, record, history = folder.config(), folder.record(), folder.metrics()
-        busy, progress = folder.busy(), folder.progress()
+        busy, progress, incidents = folder.busy(), folder.progress(), folder.incidents()
     except (InputError, OSError) as error:
         return RunStatus(name, "failed", error=str(explain(error)))
 
     status = RunStatus(name, "pending", config.model, config.variant, config.seed)
-    status.epochs = config.epochs
-    status.epochs_done = max(epochs_done(history), progress.epochs_done)
+    status.epochs, status.incidents, history = config.epochs, incidents, within(history, config)
+    status.epochs_done = min(max(epochs_done(history), progress.epochs_done), config.epochs)
     if is_finished(history, config):
         status.state, status.seconds_left = "finished", 0
+    elif progress.divergence():
+        status.state, status.error, status.seconds_left = "diverged", progress.error, 0
+    elif (busy or progress.error) and (progress.stalled_at or math.inf) <= time.time():
+        status.state, status.error = "stalled", progress.error
     elif busy:
         status.state = "running"
     elif progress.error:
@@ -84,6 +109,8 @@ def run_status(folder: RunFolder, root: Path) -> RunStatus:
         status.images_per_second = progress.images_per_second
         if record.dataset and not timed:
             status.seconds_per_epoch = record.dataset.train_images / progress.images_per_second
+    if status.state == "stalled":
+        status.images_per_second = None
     return status
 
 

@@ -2,8 +2,13 @@
 
 import math
 import os
+import pkgutil
+import time
 from collections.abc import Sequence
+from functools import lru_cache
+from importlib import import_module
 from itertools import chain, repeat
+from pathlib import Path
 
 import torch
 
@@ -12,15 +17,22 @@ from padchannel.data.dataset import open_dataset, open_split
 from padchannel.hardware.devices import describe_device, find_device
 from padchannel.hardware.distributed import Group
 from padchannel.hardware.feed import build_loader
+from padchannel.nn import variants
 from padchannel.nn.models import build_skeleton
 from padchannel.runs.record import DatasetRecord
 from padchannel.study.forecast import Pace
+from padchannel.study.status import time_left
 from padchannel.training.provenance import describe_dataset
-from padchannel.training.run import check_image_sizes, train
+from padchannel.training.run import InStudy, check_image_sizes, train
 from padchannel.training.step import checkpoint_bytes
 from padchannel.training.tuning.choice import choose_form, worth_tuning
 from padchannel.training.tuning.search import Tuner
 from padchannel.training.tuning.trial import images_per_second, time_form
+from padchannel.watchdog import doing, watching
+
+# Loaded now with the rest, so that no run mixes code from before and after a `git pull`.
+for _module in pkgutil.iter_modules(variants.__path__, f"{variants.__name__}."):
+    import_module(_module.name)
 
 
 def survey(
@@ -39,19 +51,32 @@ def survey(
     if configs[0].data_path is None:  # as a dry run allows
         return list(devices), None
     print(f"Reading {configs[0].required_data_path()}", flush=True)
-    train_index, val_index = open_dataset(configs[0].required_data_path())
+    with watching(configs[0].stall_minutes):
+        doing("scanning the dataset", slow=True)
+        train_index, val_index = open_dataset(configs[0].required_data_path())
+        dataset = describe_dataset(train_index, val_index)
     print(f"Data: {train_index.describe()}, and {len(val_index):,} for validation", flush=True)
-    return list(devices), describe_dataset(train_index, val_index)
+    if unlike := dataset.unlike_imagenet():
+        print(unlike, flush=True)
+    return list(devices), dataset
 
 
-def train_run(config: TrainConfig, neighbours: int, prefix: str) -> None:
-    _share_cores(neighbours)
-    train(config, prefix=prefix)
+def train_run(
+    config: TrainConfig, devices: Sequence[str], prefix: str, place: str, root: Path
+) -> None:
+    @lru_cache(1)
+    def standing(minute: float) -> str:
+        return f"  ({place.lower()}{time_left(root)})"
+
+    _share_cores(devices)
+    train(config, study=InStudy(prefix, lambda: standing(time.monotonic() // 60)))
 
 
-def time_briefly(config: TrainConfig, dataset: DatasetRecord, neighbours: int, tune: bool) -> Pace:
+def time_briefly(
+    config: TrainConfig, dataset: DatasetRecord, devices: Sequence[str], tune: bool
+) -> Pace:
     """The speed that tuning found, or else a few seconds' timing. The loader may be the limit."""
-    _share_cores(neighbours)
+    _share_cores(devices)
     device = find_device(config.device)
     check_image_sizes(config)
     steps = config.epochs * math.ceil(dataset.train_images / config.batch_size)
@@ -77,6 +102,8 @@ def _loading_speed(config: TrainConfig) -> float:
         return images_per_second(sizes, cpu, seconds=1, least=4 * loader.workers)
 
 
-def _share_cores(runs: int) -> None:
+def _share_cores(devices: Sequence[str]) -> None:
     # torchrun's variable, by which the loader divides the machine's cores.
-    os.environ["LOCAL_WORLD_SIZE"] = str(runs)
+    os.environ["LOCAL_WORLD_SIZE"] = str(len(devices))
+    if (on_cpu := devices.count("cpu")) > 1:
+        torch.set_num_threads(max(1, torch.get_num_threads() // on_cpu))

@@ -3,22 +3,24 @@
 import math
 import time
 from collections import defaultdict
-from collections.abc import Iterator
-
-import torch
+from collections.abc import Callable, Iterable, Iterator
 
 from padchannel.config import Recipe
 from padchannel.data.loader import Batch, ImageLoader
-from padchannel.errors import PadChannelError, Stopped
+from padchannel.errors import DivergedError, PadChannelError, Stopped
 from padchannel.evaluation.scoring import Predictor, score
+from padchannel.hardware.distributed import Group
 from padchannel.hardware.feed import Feed
 from padchannel.runs.checkpoint import Checkpoint, snapshot
 from padchannel.runs.folder import Metrics, is_finished
-from padchannel.runs.record import DatasetRecord
+from padchannel.runs.record import DIVERGED, DatasetRecord
 from padchannel.signals import StopRequest
 from padchannel.training.optimizer import restore_optimizer
-from padchannel.training.reporter import Reporter
+from padchannel.training.reporter import SAVING_SECONDS, Reporter
 from padchannel.training.step import Learner
+from padchannel.watchdog import GRACE_SECONDS, doing
+
+_FIRST_BATCHES = 8
 
 
 def learning_rate(recipe: Recipe, epoch: int) -> float:
@@ -54,6 +56,7 @@ class Loop:
         self.epoch, self.step = self.config.start_epoch, 0
         self.totals: dict[str, float] = {}
         self.history: list[Metrics] = []
+        self._saved, self._grace = (self.epoch, self.step), GRACE_SECONDS
 
     def steps(self, stop: StopRequest) -> Iterator[int]:
         """Train to the end, yielding the size of each batch."""
@@ -61,15 +64,16 @@ class Loop:
             self.group.stop_together(stop.signal_number)
             rate = learning_rate(self.config, self.epoch)
             self.learner.begin_epoch(rate)
-            for images, labels in self._batches(stop):
+            for images, labels in self._batches(rate, stop):
                 self.learner.step(images, labels, self.epoch, self.step)
                 self.step += 1
                 yield len(labels)
 
             try:
                 self.history.append({"epoch": self.epoch, "lr": rate} | self._measure(stop))
-            except Stopped:
-                self._save(wait=True)
+            except Stopped as stopped:
+                if self.group.size == 1 or not stopped.forced:
+                    self._save(wait=True)
                 raise
             self.epoch, self.step, self.totals = self.epoch + 1, 0, {}
             self._save(wait=is_finished(self.history, self.config))
@@ -99,31 +103,33 @@ class Loop:
             learner.scaler.load_state_dict(checkpoint.scaler)
         if learner.average is not None:
             learner.average.load_state_dict(checkpoint.model_ema or {})
-        self.epoch, self.step = checkpoint.position
+        self.epoch, self.step = self._saved = checkpoint.position
         self.totals, self.history = dict(checkpoint.tally), list(checkpoint.history)
 
-    def _batches(self, stop: StopRequest) -> Iterator[Batch]:
+    def _batches(self, rate: float, stop: StopRequest) -> Iterator[Batch]:
         """The rest of the epoch. Between its batches, this reports, saves and stops."""
         group, sums, earlier = self.group, self.learner.sums, defaultdict(float, self.totals)
         sums.restart(earlier if group.leads else {})  # the saved ones cover all ranks
         self.train_loader.set_epoch(self.epoch, start=self.step)
         feed = Feed(self.train_loader, self.learner.device)
         began = saved = time.monotonic()
-        self.reporter.epoch_begins(self.epoch, self.step)
+        self.reporter.epoch_begins(self.epoch, self.step, rate, sums.totals(Group()))
 
         def add_up() -> None:
             self.totals = sums.totals(group)
             self.totals["seconds"] = earlier["seconds"] + time.monotonic() - began
             self.totals["waited"] = earlier["waited"] + group.sum([feed.waited])[0] / group.size
-            self._require(math.isfinite(self.totals["loss"]))
+            self._require(self.learner.is_sound(self.totals["unsound_steps"]))
 
-        for batch in feed:
+        unsound = earlier["unsound_steps"]
+        for batch in self._watched(feed, "taking a step", before_saving=add_up):
             yield batch
             due = time.monotonic() - saved >= 60 * self.config.checkpoint_minutes
             if self.step % self.config.print_freq == 0:
-                means = sums.glimpse()
-                self.reporter.steps_done(self.step, means)
-                due |= means is not None and not math.isfinite(means[0])
+                seen = sums.glimpse()
+                self.reporter.steps_done(self.step, seen)
+                if seen and seen["unsound_steps"] > unsound:
+                    due, unsound = True, seen["unsound_steps"]
             # Every rank must pause at the same step, whichever of them has a reason to.
             stopping, pausing = group.sum([stop.signal_number, due or self.reporter.failed()])
             if stopping or pausing:
@@ -134,9 +140,29 @@ class Loop:
                 group.stop_together(stop.signal_number)
         add_up()
 
+    def _watched(
+        self, batches: Iterable[Batch], work: str, before_saving: Callable[[], None] = lambda: None
+    ) -> Iterator[Batch]:
+        """Tells the watchdog what we wait for. If a batch never comes, the work so far is saved."""
+        try:
+            doing("reading images")
+            for number, batch in enumerate(batches):
+                # The first ones may choose and compile kernels.
+                doing(work, slow=number < _FIRST_BATCHES, grace=self._grace)
+                began = time.monotonic()
+                yield batch
+                self._grace = GRACE_SECONDS + 2 * min(time.monotonic() - began, 30)
+                doing("reading images")
+        except (Stopped, PadChannelError):
+            if self.group.size == 1:  # other ranks would not join in
+                before_saving()
+                self._save(wait=True)
+            raise
+
     def _measure(self, stop: StopRequest) -> Metrics:
         learner, totals, began = self.learner, self.totals, time.monotonic()
         learner.graph.release()  # validation can use its memory
+        self._require(totals["images"] > 0)
         metrics = {
             "train_loss": totals["loss"] / totals["images"],
             "train_acc1": 100 * totals["correct"] / totals["images"],
@@ -144,7 +170,9 @@ class Loop:
         averaged = {"ema_val": learner.average.module} if learner.average else {}
         for prefix, model in ({"val": learner.model} | averaged).items():
             predictor = Predictor(model, learner.form, self.config.batch_size)
-            batches = self.reporter.terminal.tracked(self.val_loader, "Validating")
+            batches = self._watched(
+                self.reporter.terminal.tracked(self.val_loader, "Validating"), "validating"
+            )
             scores = score(predictor, batches, self.group, self.config.label_smoothing, stop)
             metrics |= {f"{prefix}_{name}": value for name, value in scores._asdict().items()}
         self._require(math.isfinite(metrics["val_loss"]))
@@ -158,18 +186,16 @@ class Loop:
 
     def _save(self, wait: bool) -> None:
         """The checkpoint is written behind the training, unless we `wait` for it."""
+        doing("writing a checkpoint", slow=True, grace=SAVING_SECONDS)
+        state = self.state_dict if self._saved != (self.epoch, self.step) else None
+        self.group.on_leader(lambda: self.reporter.save(state, wait))
+        self._saved = self.epoch, self.step
 
-        def save() -> None:
-            # The last update can ruin the weights before any loss shows it.
-            weights = self.learner.model.state_dict().values()
-            self._require(bool(torch.stack([each.isfinite().all() for each in weights]).all()))
-            self.reporter.save(self.state_dict, wait)
-
-        self.group.on_leader(save)
-
-    def _require(self, finite: bool) -> None:
-        if not finite:
-            raise PadChannelError(
-                f"Training diverged in epoch {self.epoch}: the loss or the weights are not finite. "
-                "The last good checkpoint, if any, is kept. Start a new run with a lower --lr."
+    def _require(self, sound: bool) -> None:
+        if not sound:
+            # Every step after the first bad one is bad too.
+            step = max(0, self.step - max(1, int(self.totals["unsound_steps"] / self.group.size)))
+            raise DivergedError(
+                f"{DIVERGED} in epoch {self.epoch}, at step {step}: the loss or the weights are "
+                "not finite. The last good checkpoint, if any, is kept. Try a lower --lr."
             )

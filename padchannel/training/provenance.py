@@ -13,6 +13,7 @@ from pathlib import Path
 import torch
 
 from padchannel.config import TrainConfig
+from padchannel.data.content import content_of, refuse_copied_validation
 from padchannel.data.index.table import Index
 from padchannel.errors import PadChannelError
 from padchannel.hardware.devices import describe_device, driver_version
@@ -28,7 +29,7 @@ def describe_launch(device: torch.device, position: tuple[int, int], form: Form)
         epoch=position[0],
         step=position[1],
         device=describe_device(device),
-        commit=_commit(),
+        commit=_COMMIT,
         versions=library_versions(device),
         form=form,
     )
@@ -36,11 +37,14 @@ def describe_launch(device: torch.device, position: tuple[int, int], form: Form)
 
 def describe_dataset(train: Index, val: Index) -> DatasetRecord:
     both = hashlib.sha256(f"{train.fingerprint} {val.fingerprint}".encode())
+    content = content_of(train), content_of(val)
+    refuse_copied_validation(train, val, content[1])
     return DatasetRecord(
         fingerprint=both.hexdigest()[:16],
         classes=len(train.classes),
         train_images=len(train),
         val_images=len(val),
+        content=(" ".join(content[0]), " ".join(content[1])),
     )
 
 
@@ -53,13 +57,17 @@ def describe_costs(config: TrainConfig, dataset: DatasetRecord) -> dict[str, Cos
 
 
 def library_versions(device: torch.device) -> dict[str, str]:
+    if device.type != "cuda":
+        return _VERSIONS
+    cudnn = str(torch.backends.cudnn.version())
+    return _VERSIONS | {"cuda": str(torch.version.cuda), "cudnn": cudnn, "driver": driver_version()}
+
+
+def _versions() -> dict[str, str]:
     versions = {"python": platform.python_version()}
     for name in _LIBRARIES:
         with suppress(metadata.PackageNotFoundError):  # a checkout runs without being installed
             versions[name] = metadata.version(name)
-    if device.type == "cuda":
-        versions |= {"cuda": str(torch.version.cuda), "cudnn": str(torch.backends.cudnn.version())}
-        versions["driver"] = driver_version()
     return versions
 
 
@@ -76,3 +84,7 @@ def _commit() -> str | None:
         origin = metadata.distribution("padchannel").read_text("direct_url.json")
         return json.loads(origin or "{}")["vcs_info"]["commit_id"]
     return None
+
+
+# Read as the code is loaded, since a study goes on running that through a `git pull` or an upgrade.
+_COMMIT, _VERSIONS = _commit(), _versions()

@@ -1,6 +1,8 @@
 """What a run tells the world as it goes: its terminal, its log and its folder."""
 
+import threading
 import time
+from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -9,12 +11,17 @@ from padchannel.config import TrainConfig
 from padchannel.errors import Stopped, explain
 from padchannel.files import WriteQueue
 from padchannel.runs.checkpoint import Checkpoint
-from padchannel.runs.folder import LOG, Metrics, best_epoch
+from padchannel.runs.events import Point, append_events
+from padchannel.runs.folder import EVENTS, LOG, Metrics, best_epoch
 from padchannel.runs.record import Progress
 from padchannel.runs.writer import RunWriter
 from padchannel.terminal import Terminal, duration, speed
+from padchannel.watchdog import doing, seconds_until_suspect
 
+SAVING_SECONDS = 60
+"""How long a stop waits for a checkpoint."""
 _SECONDS_BETWEEN_REPORTS = 15
+_POINTS_IN_AN_EPOCH = 200
 _TOLERABLE_WAIT = 0.05
 
 
@@ -26,53 +33,87 @@ class Reporter:
     ) -> None:
         self.terminal, self._folder = terminal, folder
         self._config, self._steps, self._writes = config, steps, WriteQueue()
-        self._validation_seconds = self._reported = 0.0
-        self._advised = False
+        self._validation_seconds, self._advised, self._context = 0.0, False, ""
+        self._progress, self._points = Progress(), deque[Point]()
         self.failed = self._writes.failed
-        self.epoch_begins(0, 0)
 
     @contextmanager
-    def reporting(self) -> Iterator[None]:
-        """Leave the reason for an early end where a person, and `status`, will look for it."""
-        self.terminal.log_file = self._folder.path / LOG if self._folder else None
+    def reporting(self, context: Callable[[], str] = str) -> Iterator[None]:
+        """Keep `status` informed, also of an early end. `context` says how the study stands."""
+        over = threading.Event()
+        pulse = threading.Thread(target=self._pulse, args=(over, context), daemon=True)
+        if self._folder:
+            self.terminal.log_file = self._folder.path / LOG
+            pulse.start()
         try:
             with self._writes:
-                yield
-        except Stopped as stopped:
-            self.terminal.log(str(stopped))
-            raise
-        except Exception as error:
-            self.terminal.log(reason := str(explain(error)))
-            if self._folder:
-                self._folder.report_failure(reason)
+                try:
+                    yield
+                finally:
+                    doing("writing a checkpoint", slow=True, grace=SAVING_SECONDS)
+                    over.set()
+                    if pulse.is_alive():
+                        pulse.join()
+        except (Exception, Stopped) as error:
+            record_end(error, self.terminal)
             raise
 
-    def save(self, state: Callable[[], Checkpoint], wait: bool) -> None:
-        assert self._folder is not None
-        self._writes.wait()  # so that there is only ever one copy in memory
-        self._writes.add(partial(self._folder.commit, state()))
+    def save(self, state: Callable[[], Checkpoint] | None, wait: bool) -> None:
+        if self._folder and state:
+            self._writes.wait()  # so that there is only ever one copy in memory
+            self._writes.add(partial(self._folder.commit, state()))
         if wait:
             self._writes.wait()
 
-    def epoch_begins(self, epoch: int, step: int) -> None:
+    def epoch_begins(self, epoch: int, step: int, rate: float, sums: dict[str, float]) -> None:
         self._epoch, self._first_step, self._began = epoch, step, time.monotonic()
+        self._rate, self._plotted = rate, (step, self._began, sums)
+        self._progress.epochs_done = epoch + step / self._steps
 
-    def steps_done(self, step: int, means: tuple[float, float] | None) -> None:
+    def steps_done(self, step: int, sums: dict[str, float] | None) -> None:
         config, now = self._config, time.monotonic()
         step_seconds = (now - self._began) / (step - self._first_step)
         rate = config.batch_size * config.world_size / step_seconds
         epochs_done = self._epoch + step / self._steps
         epoch_seconds = self._steps * step_seconds + self._validation_seconds
         left = duration((config.epochs - epochs_done) * epoch_seconds)
+        self._progress = Progress(epochs_done=epochs_done, images_per_second=rate)
 
-        news = f"loss {means[0]:.4f}  top-1 {means[1]:.1f}  " if means else ""
-        news += f"{speed(rate)} img/s  {left} left"
+        news = f"{speed(rate)} img/s  {left} left{self._context}"
+        if sums and (images := sums["images"]):
+            loss, top1 = sums["loss"] / images, 100 * sums["correct"] / images
+            news = f"loss {loss:.4f}  top-1 {top1:.1f}  {news}"
+            self._plot(step, now, sums)
         line = f"Epoch {self._epoch}  step {step}/{self._steps}  {news}"
         self.terminal.progress(f"Epoch {self._epoch}", step, self._steps, news, line)
-        if self._folder and now - self._reported >= _SECONDS_BETWEEN_REPORTS:
-            progress = Progress(epochs_done=epochs_done, images_per_second=rate)
-            self._writes.add(partial(self._folder.report, progress))
-            self._reported = now
+
+    def _plot(self, step: int, now: float, sums: dict[str, float]) -> None:
+        """A point for TensorBoard, of the steps since the last one."""
+        earlier_step, then, earlier = self._plotted
+        steps, images = step - earlier_step, sums["images"] - earlier["images"]
+        if self._folder and images > 0 and steps >= self._steps / _POINTS_IN_AN_EPOCH:
+            trained = steps * self._config.batch_size * self._config.world_size
+            values = {
+                "step/loss": (sums["loss"] - earlier["loss"]) / images,
+                "step/lr": self._rate,
+                "step/images_per_second": trained / (now - then),
+            }
+            self._points.append((self._epoch * self._steps + step, time.time(), values))
+            self._plotted = step, now, sums
+
+    def _pulse(self, over: threading.Event, context: Callable[[], str]) -> None:
+        assert self._folder is not None
+        # A file for each launch, since a kill may leave the last one cut short.
+        events = self._folder.path / f"{EVENTS}.{time.time_ns()}"
+        interval, last = min(_SECONDS_BETWEEN_REPORTS, 60 * self._config.stall_minutes / 8), False
+        while not last:
+            last = over.is_set()
+            stalled_at = None if last else time.time() + seconds_until_suspect() + interval
+            self._folder.report(self._progress.model_copy(update={"stalled_at": stalled_at}))
+            if self._points:
+                append_events(events, [self._points.popleft() for _ in range(len(self._points))])
+            self._context = "" if last else context()
+            over.wait(interval)
 
     def epoch_done(self, history: list[Metrics]) -> None:
         last = history[-1]
@@ -96,3 +137,11 @@ class Reporter:
                 "the dataset with `padchannel pack`, keep it on a local SSD, or give the job more "
                 "cores and --workers. The run continues across any of these."
             )
+
+
+def record_end(error: BaseException, terminal: Terminal) -> None:
+    """Leave the reason for an early end where a person, and `status`, will look for it."""
+    error = explain(error) if isinstance(error, Exception) else error
+    terminal.log(str(error))
+    if terminal.log_file and not isinstance(error, Stopped):
+        RunWriter(terminal.log_file.parent).report_failure(error)

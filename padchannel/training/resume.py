@@ -2,26 +2,28 @@
 
 import hashlib
 import secrets
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from padchannel.config import Launch, TrainConfig
-from padchannel.errors import InputError
+from padchannel.errors import DamagedError, InputError
 from padchannel.runs.checkpoint import Checkpoint, load_checkpoint
 from padchannel.runs.folder import (
     BEST,
     CHECKPOINT,
-    Metrics,
     RunFolder,
     best_epoch,
-    dataset_changes,
+    is_finished,
     latest_checkpoint,
 )
 from padchannel.runs.record import DatasetRecord, LaunchRecord, Progress, RunRecord
-from padchannel.runs.writer import RunWriter
+from padchannel.runs.study import study_of
+from padchannel.runs.writer import RunWriter, bests
 from padchannel.training.provenance import describe_costs
+from padchannel.training.repair import repair
 
 
 @dataclass(frozen=True)
@@ -35,7 +37,12 @@ def open_for_resume(given: TrainConfig) -> tuple[Checkpoint | None, dict[str, An
     """What --resume names. It passes on all its settings, and its run's folder."""
     if given.resume is None:
         return None, {}
-    source = load_checkpoint(latest_checkpoint(given.resume))
+    try:
+        source = load_checkpoint(file := latest_checkpoint(given.resume))
+    except DamagedError:
+        if file.name != CHECKPOINT or not RunFolder(file.parent).is_run():
+            raise
+        source = load_checkpoint(file.with_name(BEST))  # and training sets the other aside
     if source.optimizer is None:
         raise InputError(
             f"{source.origin} holds only weights. Start from them with --weights instead."
@@ -44,9 +51,11 @@ def open_for_resume(given: TrainConfig) -> tuple[Checkpoint | None, dict[str, An
     inherited = source.settings | ({"output_dir": home.path} if home.is_run() else {})
     if source.format_version and home.is_run():
         # An older checkpoint does not know that its run has since been extended or moved.
-        latest = home.config().recorded()
-        inherited |= {key: latest[key] for key in Launch.model_fields if key in latest}
-        inherited["epochs"] = max(latest["epochs"], inherited["epochs"])
+        with suppress(InputError):  # it will be repaired
+            latest = home.config().recorded()
+            inherited |= {
+                key: latest[key] for key in [*Launch.model_fields, "epochs"] if key in latest
+            }
     return source, inherited
 
 
@@ -55,29 +64,36 @@ def default_folder(config: TrainConfig) -> Path:
     return Path("runs", f"{config.model}-{config.variant}{seed}")
 
 
-def with_seed(config: TrainConfig, folder: RunFolder) -> TrainConfig:
-    seed = folder.config().seed if config.seed is None and folder.is_run() else config.seed
-    return config.but(seed=secrets.randbits(31) if seed is None else seed)
-
-
 def find_start(
-    config: TrainConfig, source: Checkpoint | None, dataset: DatasetRecord, folder: RunFolder
-) -> Start | None:
-    """Where training begins, or None if the folder's run is finished. This writes nothing."""
+    config: TrainConfig,
+    source: Checkpoint | None,
+    dataset: DatasetRecord,
+    folder: RunWriter,
+    say: Callable[[str], object],
+) -> tuple[TrainConfig, Start | None]:
+    """The settings with their seed, and where training begins, or None if the run is finished."""
+    if study := study_of(folder.path):
+        study.admit(config, dataset, folder.path.absolute().parents[2])
+    own = repair(folder, config, say)
+    if config.seed is None:
+        with suppress(InputError):
+            config = config.but(seed=folder.config().seed if folder.is_run() else None)
+        config = config.but(seed=secrets.randbits(31) if config.seed is None else config.seed)
     folder.check_continues(config, dataset)
-    _check_continues(source, config, dataset)
+    _check_continues(source, config, dataset, folder)
     # Another program's checkpoint records no seed, so its bytes identify it.
     imported = _digest(source.origin) if source and not source.format_version else None
     record, checkpoint = RunRecord(imported=imported), source
     if folder.holds_work():
-        record = folder.record()
-        if source and imported and record.imported != imported:
+        if source and imported and folder.record().imported != imported:
             raise _unrelated(source, folder)
-        if folder.finished(config):
-            return None
-        checkpoint = _furthest(source, folder)
-        # config.yaml can be edited, but a checkpoint knows its past.
-        _check_continues(checkpoint, config, dataset)
+        if is_finished(folder.metrics(), config):
+            folder.set_length(config.epochs)
+            return config, None
+        checkpoint = _furthest(source, own, folder)
+        _check_continues(checkpoint, config, dataset, folder)
+        folder.set_length(config.epochs)
+        record = folder.record()
 
     position = checkpoint.position if checkpoint else (config.start_epoch, 0)
     record.dataset = dataset
@@ -88,7 +104,8 @@ def find_start(
             f"The run would begin at epoch {record.first_epoch} of {config.epochs}, so there is "
             "nothing to train. Raise --epochs, or use --test-only."
         )
-    return Start(checkpoint, position, record)
+    folder.report(Progress(epochs_done=position[0]))
+    return config, Start(checkpoint, position, record)
 
 
 def record_start(
@@ -97,30 +114,27 @@ def record_start(
     """Make the folder agree with the start, which also repairs what a kill left half done."""
     start.record.launches.append(launch)
     folder.describe(config, start.record)
-    folder.report(Progress(epochs_done=start.position[0]))
     checkpoint = start.checkpoint
     if checkpoint is None or not checkpoint.format_version:
-        return
-    if checkpoint.origin.resolve() == (folder.path / CHECKPOINT).resolve():
+        folder.publish([], step=0)
+    elif checkpoint.origin.resolve() == (folder.path / CHECKPOINT).resolve():
         folder.publish(checkpoint.history, checkpoint.position[1])
     else:
-        _carry_best(checkpoint.origin.with_name(BEST), checkpoint.history, folder)
+        _carry_best(checkpoint, folder)
         folder.commit(checkpoint)
+        folder.publish(checkpoint.history, checkpoint.position[1])
 
 
-def _furthest(source: Checkpoint | None, folder: RunFolder) -> Checkpoint:
+def _furthest(
+    source: Checkpoint | None, own: Checkpoint | None, folder: RunFolder
+) -> Checkpoint | None:
     """The folder's own checkpoint or the one given, whichever has got further."""
-    file = folder.path / CHECKPOINT
-    if source and (not file.exists() or source.origin.resolve() == file.resolve()):
-        return source
-    if not file.exists():
+    if not source and not own and folder.metrics() and not any(folder.path.glob("*.pth.damaged")):
         raise InputError(
-            f"{folder.path} has lost its {CHECKPOINT}. Continue it with "
-            f"--resume {folder.path / BEST}, or choose another --output-dir."
+            f"{folder.path} has lost its {CHECKPOINT}. Restore it, or choose another --output-dir."
         )
-    own = load_checkpoint(file)
-    if source is None or own.position >= source.position:
-        return own
+    if not source or not own or own.position >= source.position:
+        return own or source
     if source.history[: len(own.history)] != own.history:
         raise _unrelated(source, folder)
     return source
@@ -134,26 +148,32 @@ def _unrelated(source: Checkpoint, folder: RunFolder) -> InputError:
 
 
 def _check_continues(
-    checkpoint: Checkpoint | None, config: TrainConfig, dataset: DatasetRecord
+    checkpoint: Checkpoint | None, config: TrainConfig, dataset: DatasetRecord, folder: RunFolder
 ) -> None:
     if checkpoint is None:
         return
     earlier = TrainConfig.of(config.model_dump() | checkpoint.settings, checkpoint.origin)
     trained_on = DatasetRecord(**checkpoint.dataset) if checkpoint.dataset else None
-    if changes := config.changes_since(earlier) + dataset_changes(dataset, trained_on):
+    if changes := config.changes_since(earlier, folder.lengths()) + dataset.changes_since(
+        trained_on
+    ):
         raise InputError(
             f"{checkpoint.origin} comes from a different run: {'; '.join(changes)}. "
             "Restore those to continue it, or give it to --weights to start a new run from it."
         )
 
 
-def _carry_best(file: Path, history: list[Metrics], folder: RunWriter) -> None:
-    """When a run goes on in another folder, bring along the best checkpoint that lay beside it."""
-    if history and file.exists():
-        until_best = history[: history.index(best_epoch(history)) + 1]
+def _carry_best(checkpoint: Checkpoint, folder: RunWriter) -> None:
+    """When a run goes on in another folder, bring along the best checkpoints that lay beside it."""
+    history = checkpoint.history
+    for name, key in bests(history):
+        file, until_best = (
+            checkpoint.origin.with_name(name),
+            history.index(best_epoch(history, key)) + 1,
+        )
         with suppress(InputError):
-            if load_checkpoint(file).history == until_best:
-                folder.keep_as_best(file)
+            if load_checkpoint(file).history == history[:until_best]:
+                folder.copy(file, name)
 
 
 def _digest(path: Path) -> str:

@@ -1,7 +1,9 @@
 """One run, from its settings to its last epoch. A study's runs come through here too."""
 
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from functools import partial
 
 import torch
 from torch import nn
@@ -16,46 +18,63 @@ from padchannel.hardware.distributed import Group, find_group, joined
 from padchannel.hardware.feed import build_loader
 from padchannel.nn.models import build_model, build_pretrained, build_skeleton, check_image_size
 from padchannel.runs.checkpoint import Checkpoint
-from padchannel.runs.folder import best_epoch
+from padchannel.runs.folder import best_epoch, within
 from padchannel.runs.writer import RunWriter, writing
 from padchannel.signals import deferring
 from padchannel.terminal import Terminal
 from padchannel.training.loop import Loop
 from padchannel.training.provenance import describe_dataset, describe_launch
-from padchannel.training.reporter import Reporter
-from padchannel.training.resume import default_folder, find_start, record_start, with_seed
+from padchannel.training.reporter import Reporter, record_end
+from padchannel.training.resume import default_folder, find_start, record_start
 from padchannel.training.step import Learner, checkpoint_bytes
 from padchannel.training.tuning.choice import choose_form
+from padchannel.watchdog import doing, watching
 
 
-def train(config: TrainConfig, source: Checkpoint | None = None, prefix: str = "") -> None:
-    """Start the run, or continue it from its folder or `source`. `prefix` begins each line."""
-    for _ in training_steps(config, source, prefix):
+@dataclass(frozen=True)
+class InStudy:
+    """What changes for a run that a study has launched."""
+
+    prefix: str
+    """Begins each printed line."""
+    standing: Callable[[], str]
+
+
+def train(
+    config: TrainConfig, source: Checkpoint | None = None, study: InStudy | None = None
+) -> None:
+    """Start the run, or continue it from its folder or from `source`."""
+    for _ in training_steps(config, source, study):
         pass
 
 
 def training_steps(
-    config: TrainConfig, source: Checkpoint | None = None, prefix: str = ""
+    config: TrainConfig, source: Checkpoint | None = None, study: InStudy | None = None
 ) -> Generator[int]:
     """The same, yielding the size of each batch, for a caller that times it."""
     group = find_group(config.world_size)
     config = config.but(world_size=group.size) if group.size > 1 else config
-    device = find_device(config.device, group.local_rank)
-    check_settings(config, device, group)
     with ExitStack() as stack:
-        terminal = stack.enter_context(Terminal(prefix, silent=not group.leads))
+        terminal = stack.enter_context(Terminal(study.prefix if study else "", not group.leads))
+        stack.enter_context(watching(config.stall_minutes, partial(record_end, terminal=terminal)))
+        device = find_device(config.device, group.local_rank)
+        check_settings(config, device, group)
+        doing("scanning the dataset", slow=True)
         terminal.say(f"Reading {config.required_data_path()}")
         train_index, val_index = open_dataset(config.required_data_path())
         dataset, classes = describe_dataset(train_index, val_index), train_index.classes
+        doing("starting", slow=True)
         stack.enter_context(computing_on(device, config.use_deterministic_algorithms))
         stack.enter_context(joined(group, device, config.dist_url))
 
         # Only the leading rank locks, reads and writes the folder.
         folder = RunWriter(config.output_dir or default_folder(config))
-        lock = writing(folder.path, source.origin if source else None)
+        # A study makes the folder itself. If it is gone, so is its disk.
+        lock = writing(folder.path, source.origin if source else None, create=not study)
         group.on_leader(lambda: stack.enter_context(lock))
-        config = group.on_leader(lambda: with_seed(config, folder))
-        start = group.on_leader(lambda: find_start(config, source, dataset, folder))
+        config, start = group.on_leader(
+            lambda: find_start(config, source, dataset, folder, terminal.say)
+        )
         if start is None:
             terminal.say(group.on_leader(lambda: _summary(folder)))
             return
@@ -66,11 +85,14 @@ def training_steps(
         val_loader = stack.enter_context(build_loader(val_index, "val", config, device, group))
         _check_last_batch(config, train_loader)
         model = _initial_model(config.but(weights=None) if start.checkpoint else config, classes)
-        group.on_leader(lambda: folder.check_room(checkpoint_bytes(model, config)))
+        group.on_leader(
+            lambda: folder.check_room(checkpoint_bytes(model, config), config.model_ema)
+        )
 
         epoch, step = start.position
         steps_left = (config.epochs - epoch) * len(train_loader) - step
         # Each machine checks its own GPU, and the ranks then take one form.
+        doing("tuning", slow=True)
         chosen = choose_form(config, device, steps_left, start.record.launches, terminal.say)
         form = group.on_leader(lambda: chosen)
         learner = Learner(model, len(classes), config, device, group, form)
@@ -83,7 +105,7 @@ def training_steps(
         stop = stack.enter_context(deferring())
         launch = describe_launch(device, start.position, form)
         group.on_leader(lambda: record_start(config, start, launch, folder))
-        stack.enter_context(reporter.reporting())
+        stack.enter_context(reporter.reporting(study.standing if study else str))
         terminal.say(f"Run: {config.model}, {config.variant}, seed {config.seed}, in {folder.path}")
         terminal.say(f"Training data: {train_index.describe()}")
         terminal.say(f"Validation data: {val_index.describe()}")
@@ -156,5 +178,5 @@ def _blaming(checkpoint: Checkpoint, config: TrainConfig, classes: Sequence[str]
 
 
 def _summary(folder: RunWriter) -> str:
-    best = best_epoch(folder.metrics())
+    best = best_epoch(within(folder.metrics(), folder.config()))
     return f"Finished: best top-1 {best['val_acc1']:.3f} at epoch {best['epoch']}, in {folder.path}"

@@ -1,7 +1,8 @@
 """One training step, from a uint8 batch to new weights and sums, and the state that it changes."""
 
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from functools import partial
 
 import torch
@@ -16,7 +17,8 @@ from padchannel.hardware.forms import Classifier, StepGraph, compiled, place
 from padchannel.runs.record import Form
 from padchannel.training.optimizer import MovingAverage, build_optimizer
 
-_SUMS = ("loss", "correct", "images")
+_SUMS = ("loss", "correct", "images", "unsound_steps")
+_HOPELESS_SCALE = 2**-10  # 26 overflows in a row from the first scale
 
 
 class Objective(nn.Module):
@@ -34,7 +36,9 @@ class Objective(nn.Module):
         labels = targets.argmax(1) if targets.ndim == 2 else targets  # a mix's larger part
         correct = (logits.argmax(1) == labels).sum(dtype=loss.dtype)
         count = len(labels)
-        return loss, torch.stack([loss.detach() * count, correct, loss.new_full((), count)])
+        sums = torch.stack([loss.detach() * count, correct, loss.new_full((), count)])
+        sound = loss.isfinite()
+        return loss, torch.cat([sums.where(sound, 0), ~sound[None]])
 
 
 class Learner:
@@ -58,6 +62,9 @@ class Learner:
         self.scaler = torch.amp.GradScaler(device.type, enabled=scaled)
         self.average = MovingAverage(self.model, config) if config.model_ema else None
         self.sums = EpochSums(device)
+        self._statistics = [
+            b for name, b in self.model.named_buffers() if scaled and ".running_" in name
+        ]
         self._regularise = Regulariser(config, classes)
 
         # The wrappers stay out of `model`, whose state dict must keep torchvision's keys.
@@ -92,8 +99,9 @@ class Learner:
             self.average.update(self.model, warming_up=epoch < config.lr_warmup_epochs)
 
     def _update(self, images: Tensor, targets: Tensor, objective: nn.Module) -> None:
-        loss, sums = objective(images, targets)
-        self.scaler.scale(loss).backward()
+        with self._sparing_statistics():
+            loss, sums = objective(images, targets)
+            self.scaler.scale(loss).backward()
         if self.config.clip_grad_norm is not None:
             self.scaler.unscale_(self.optimizer)
             nn.utils.clip_grad_norm_(self.model.parameters(), self.config.clip_grad_norm)
@@ -101,6 +109,24 @@ class Learner:
         self.scaler.update()
         self.optimizer.zero_grad()
         self.sums.values += sums.detach()
+
+    @contextmanager
+    def _sparing_statistics(self) -> Iterator[None]:
+        """The scaler spares the weights an overflow, but batch norm would keep it for ever."""
+        if not self._statistics:
+            yield
+            return
+        before = torch.cat(self._statistics)
+        yield
+        after = torch.cat(self._statistics)
+        sound = after.where(after.isfinite(), before)
+        torch._foreach_copy_(self._statistics, sound.split([len(s) for s in self._statistics]))
+
+    def is_sound(self, unsound_steps: float) -> bool:
+        """A loss that is not finite is harmless if the scaler skipped it, unless all are."""
+        weights = torch.stack([each.isfinite().all() for each in self.model.state_dict().values()])
+        skipped = self.scaler.is_enabled() and self.scaler.get_scale() > _HOPELESS_SCALE
+        return bool(weights.all()) and (skipped or not unsound_steps)
 
 
 def checkpoint_bytes(model: nn.Module, config: TrainConfig) -> int:
@@ -121,11 +147,11 @@ class EpochSums:
     """The sums behind an epoch's training loss and accuracy."""
 
     def __init__(self, device: torch.device) -> None:
-        self.values = torch.zeros(3, dtype=torch.float64, device=device)
+        self.values = torch.zeros(len(_SUMS), dtype=torch.float64, device=device)
         """Only ever changed in place, as a graph holds it."""
-        self._copy = torch.zeros(3, dtype=torch.float64, pin_memory=device.type == "cuda")
+        self._copy = torch.zeros(len(_SUMS), dtype=torch.float64, pin_memory=device.type == "cuda")
         self._copied = torch.cuda.Event() if device.type == "cuda" else None
-        self._glimpsed: tuple[float, float] | None = None
+        self._glimpsed: dict[str, float] | None = None
 
     def restart(self, totals: Mapping[str, float]) -> None:
         saved = [totals.get(name, 0) for name in _SUMS]
@@ -133,24 +159,23 @@ class EpochSums:
         self._copy.zero_()
         self._glimpsed = None
 
-    def glimpse(self) -> tuple[float, float] | None:
-        """This rank's mean loss and top-1. From a GPU they arrive one call late, or not yet."""
+    def glimpse(self) -> dict[str, float] | None:
+        """This rank's sums. From a GPU they arrive one call late, or not yet."""
         if self._copied is None:
-            return _means(self.values)
+            return _named(self.values.tolist())
         if self._copied.query():
-            self._glimpsed = _means(self._copy)
+            self._glimpsed = _named(self._copy.tolist())
             self._copy.copy_(self.values, non_blocking=True)
             self._copied.record()
         return self._glimpsed
 
     def totals(self, group: Group) -> dict[str, float]:
         """The exact sums over all ranks. Waits for the device."""
-        return dict(zip(_SUMS, group.sum(self.values.tolist()), strict=True))
+        return _named(group.sum(self.values.tolist()))
 
 
-def _means(sums: torch.Tensor) -> tuple[float, float] | None:
-    loss, correct, images = sums.tolist()
-    return (loss / images, 100 * correct / images) if images else None
+def _named(sums: list[float]) -> dict[str, float]:
+    return dict(zip(_SUMS, sums, strict=True))
 
 
 class Regulariser:

@@ -193,3 +193,28 @@ def test_the_papers_recipe_is_set_beside_the_published_result(tmp_path, rate):
 def test_other_runs_are_not(tmp_path, difference):
     write_run(tmp_path / "run", [70] * 100, **{"lr": 0.00125, "dataset": IMAGENET, **difference})
     assert not beside_published(analyse(tmp_path, include_unfinished=True).sections[0])
+
+
+def test_resized_copies_stay_apart_and_older_runs_pool(tmp_path):
+    contents = [None, "a b c d", "a b c x", "p q r s"]
+    for seed, content in enumerate(contents):
+        dataset = SMALL.model_copy(update={"content": content and (content, content)})
+        write_run(tmp_path / str(seed), [50 + seed], seed=seed, dataset=dataset)
+    assert [each.arms[0].best for each in analyse(tmp_path).sections] == [[50, 51, 52], [53]]
+
+
+def test_runs_that_differ_in_software_are_noted(tmp_path):
+    for seed in range(3):
+        record = write_run(tmp_path / str(seed), [50], seed=seed) / "run.json"
+        assert not analyse(tmp_path).notes
+    record.write_text(record.read_text().replace("c0ffee", "decaf").replace("2.11", "2.14"))
+    [note] = analyse(tmp_path).notes
+    assert "commit c0ffee in 2, decaf in 1; torch 2.11 in 2, 2.14 in 1" in note
+
+
+def test_a_half_extracted_imagenet_is_called_that(tmp_path):
+    write_run(tmp_path / "a", [50], dataset=IMAGENET.model_copy(update={"train_images": 640_000}))
+    write_run(tmp_path / "b", [50], dataset=IMAGENET.model_copy(update={"fingerprint": "c"}))
+    half, whole = (each.group.description for each in analyse(tmp_path).sections)
+    assert "not ImageNet-1K: it has 640,000 training images (not 1,281,167)." in half
+    assert "not ImageNet" not in whole

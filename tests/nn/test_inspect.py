@@ -121,3 +121,11 @@ def test_figures_of_a_checkpoint(tmp_path, variant, figures):
 def test_bad_input(arguments, message, capsys):
     assert main(["inspect", *arguments]) == 2
     assert message in capsys.readouterr().err
+
+
+def test_only_our_own_figures_are_replaced(tiny_model, tmp_path):
+    command = ["inspect", "tiny", "--image-size", "16", "--out", str(tmp_path)]
+    assert [main(command), main(command)] == [0, 0]
+    Image.new("RGB", (3, 3)).save(tmp_path / "pixel-use.png")
+    assert main(command) == 2
+    assert Image.open(tmp_path / "pixel-use.png").size == (3, 3)

@@ -1,38 +1,31 @@
-"""Whole studies, in real processes."""
+"""Whole studies from the command line, and the signals that end them."""
 
 import os
 import random
 import re
-import resource
 import signal
 import time
-from collections import Counter
 
 import pytest
 
 from padchannel.runs.folder import find_runs
-from padchannel.study.status import study_status
 from tests.helpers import assert_same_run, finish, metrics, read_until, spawn
-
-RECIPE = """
-epochs: 2
-batch_size: 8
-lr: 0.01
-train_crop_size: 32
-val_resize_size: 32
-val_crop_size: 32
-"""
-MODEL = "shufflenet_v2_x0_5"
-NAMES = [
-    f"{MODEL}/{variant}/seed{seed}" for seed in (0, 1) for variant in ("baseline", "pad-channel")
-]
+from tests.study.helpers import MODEL, NAMES, RECIPE
+from tests.study.soak import FAULTS, soak
 
 
 @pytest.fixture(scope="module")
-def study(tmp_path_factory, colours):
-    file = tmp_path_factory.mktemp("files") / "small.yaml"
-    file.write_text(f"models: [{MODEL}]\nvariants: [baseline, pad-channel]\nseeds: [0, 1]{RECIPE}")
-    command = ["-m", "padchannel", "study", file, "--data-path", colours, "--device", "cpu"]
+def study(study_file, colours):
+    command = [
+        "-m",
+        "tests.planted",
+        "study",
+        study_file,
+        "--data-path",
+        colours,
+        "--device",
+        "cpu",
+    ]
     return lambda out, *flags, **options: spawn(*command, "--output-dir", out, *flags, **options)
 
 
@@ -52,13 +45,19 @@ def test_it_goes_seed_by_seed_and_ends_with_the_tables(undisturbed):
     assert re.findall(rf"Finished: .* in {root}/(\S+)", output) == NAMES
     assert "Table 1" in output.rpartition("Finished")[2]
     assert (root / "report/accuracy.csv").exists()
+    assert re.search(rf"Run 3 of 4: {NAMES[2]}, about \w+ left in the study", output)
+    assert all(
+        "not ImageNet-1K: it has 3" in " ".join(part.split()) for part in output.split("Runs: 4")
+    )
 
 
 def test_a_run_equals_train_py_alone(undisturbed, colours, tmp_path):
     (tmp_path / "recipe.yaml").write_text(RECIPE)
     flags = ["--model", MODEL, "--pad-channel", "--seed", 1, "--device", "cpu"]
     files = ["--config", tmp_path / "recipe.yaml", "--data-path", colours]
-    finish(spawn("train.py", *flags, *files, "--output-dir", tmp_path / "alone"))
+    finish(
+        spawn("-m", "tests.planted", "train", *flags, *files, "--output-dir", tmp_path / "alone")
+    )
     assert_same_run(tmp_path / "alone", undisturbed[0] / NAMES[-1])
 
 
@@ -87,31 +86,6 @@ def test_copies_and_devices_share_the_runs(study, undisturbed, tmp_path):
     assert_same_study(tmp_path, undisturbed)
 
 
-def test_a_full_disk_is_named_and_the_study_goes_on_afterwards(study, undisturbed, tmp_path):
-    limit = (resource.RLIMIT_FSIZE, (1_000_000, 1_000_000))
-    output = finish(study(tmp_path, preexec_fn=lambda: resource.setrlimit(*limit)), 1)
-    assert "4 of 4 runs failed" in output and "free some disk space" in output
-    assert "Traceback" not in output
-    finish(study(tmp_path))
-    assert_same_study(tmp_path, undisturbed)
-
-
-def test_one_failure_does_not_stop_the_rest(study, tmp_path):
-    finish(study(tmp_path, "--run", 0, "--epochs", 1))
-    assert Counter(run.state for run in study_status(tmp_path).runs) == {
-        "finished": 1,
-        "pending": 3,
-    }
-    (tmp_path / NAMES[0] / "checkpoint.pth").write_text("ruined")
-    output = finish(study(tmp_path, "--seeds", 0), 1)
-    assert re.search(rf"1 of 2 runs failed:\n  {NAMES[0]}: .*checkpoint.pth is damaged", output)
-    assert len(metrics(tmp_path / NAMES[1])) == 2
-
-
-def test_a_changed_recipe_stops_the_whole_study_at_once(study, undisturbed):
-    assert "lr was 0.01 and is now 0.5" in finish(study(undisturbed[0], "--lr", 0.5), 2)
-
-
 def test_a_dry_run_forecasts_and_writes_nothing(study, tmp_path):
     output = finish(
         study(tmp_path / "out", "--dry-run", "--variants", "baseline", "--epochs", 10**6)
@@ -122,6 +96,10 @@ def test_a_dry_run_forecasts_and_writes_nothing(study, tmp_path):
     [row] = [line.split() for line in output.splitlines() if line.startswith(f"{MODEL} ")]
     assert row[1:3] == ["2", "2000000"] and float(row[4]) > 0 and float(row[6]) > 0
     assert not (tmp_path / "out").exists()
+
+
+def test_a_short_soak(tmp_path):
+    soak(tmp_path, faults=len(FAULTS), seed=0)
 
 
 def test_what_the_fork_server_imports_leaves_cuda_alone():

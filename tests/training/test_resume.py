@@ -2,30 +2,40 @@
 
 import errno
 import itertools
+import math
 import os
 import resource
 import shlex
+import shutil
 import signal
 import threading
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
 import torch
+from hypothesis import given
+from hypothesis import strategies as st
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
+from padchannel.errors import DamagedError
+from padchannel.runs.checkpoint import load_checkpoint
 from padchannel.runs.folder import RunFolder
 from padchannel.training import loop
+from padchannel.training.step import Learner
 from tests.helpers import (
     SMALL_IMAGES,
     assert_same_run,
     before_step,
     cli,
     finish,
+    flip_a_bit,
     load,
     make_dataset,
     metrics,
     read_until,
+    ruin_weights,
     spawn,
     stop_at,
 )
@@ -169,7 +179,7 @@ def test_divergence_keeps_the_last_good_checkpoint(
 
     before_step(monkeypatch, position, ruin)
     assert train("--output-dir", "run", "--device", device, "--checkpoint-minutes", 0) == 1
-    assert "diverged in epoch 1" in capsys.readouterr().err
+    assert f"diverged in epoch 1, at step {position[1]}:" in capsys.readouterr().err
     saved = load(tmp_path / "run")
     assert saved["position"] == position
     assert all(tensor.isfinite().all() for tensor in saved["model"].values())
@@ -236,19 +246,90 @@ def test_resume_does_not_replace_another_run(train, capsys):
     assert "seed was 2 and is now 1" in capsys.readouterr().err
 
 
-@pytest.mark.parametrize("damage", ["cut", "flipped"])
-def test_a_damaged_checkpoint_is_named_and_best_takes_over(train, tmp_path, capsys, damage):
+@pytest.mark.parametrize("by_resume", [False, True])
+@pytest.mark.parametrize(
+    "damage",
+    [
+        "cut checkpoint.pth",
+        "flipped checkpoint.pth",
+        "zeroed config.yaml",
+        "zeroed run.json",
+        "emptied config.yaml run.json",
+        "zeroed checkpoint.pth config.yaml run.json metrics.jsonl progress.json",
+    ],
+)
+def test_damaged_files_are_set_aside_and_rebuilt(train, tmp_path, monkeypatch, damage, by_resume):
+    flags, (kind, *names) = ["--seed", 0, "--epochs", 3], damage.split()
+    train("--output-dir", "whole", *flags)
+    stop_at(monkeypatch, (2, 1))
+    train("--output-dir", "run", *flags)
+    for file in (tmp_path / "run" / name for name in names):
+        content = file.read_bytes()
+        if kind == "flipped":
+            ruin_weights(file)
+        else:
+            file.write_bytes(
+                {"cut": content[:-99], "zeroed": bytes(len(content)), "emptied": b""}[kind]
+            )
+    damaged = {name: (tmp_path / "run" / name).read_bytes() for name in names[:4]}
+    assert (
+        cli("train", "--resume", "run") if by_resume else train("--output-dir", "run", *flags)
+    ) == 0
+    assert_same_run(tmp_path / "run", tmp_path / "whole")
+    for name, content in damaged.items():
+        assert (tmp_path / f"run/{name}.damaged").read_bytes() == content
+        assert f"{name} was damaged" in (tmp_path / "run/train.log").read_text()
+    assert len(RunFolder(tmp_path / "run").incidents()) == len(damaged)
+
+
+def test_a_run_with_no_sound_checkpoint_begins_again(train, tmp_path):
     train("--output-dir", "whole", "--seed", 0, "--epochs", 3)
     train("--output-dir", "run", "--seed", 0)
-    file = tmp_path / "run/checkpoint.pth"
-    content = file.read_bytes()
-    weight = load(tmp_path / "run")["model"]["fc.weight"].numpy().tobytes()
-    file.write_bytes(content[:-99] if damage == "cut" else content.replace(weight, weight[::-1]))
-    assert train("--output-dir", "run", "--epochs", 3) == 2
-    assert "checkpoint.pth is damaged" in capsys.readouterr().err
-    file.unlink()
-    assert cli("train", "--resume", "run/best.pth", "--epochs", 3) == 0
+    for file in tmp_path.glob("run/*.pth"):
+        ruin_weights(file)
+    assert train("--output-dir", "run", "--epochs", 3) == 0
     assert_same_run(tmp_path / "run", tmp_path / "whole")
+
+
+@given(st.floats(0, 0.9999))
+def test_no_flipped_bit_changes_a_checkpoint_unnoticed(tmp_path_factory, at):
+    original = Path(__file__).with_name("run-format-1") / "checkpoint.pth"
+    file = Path(shutil.copy(original, tmp_path_factory.getbasetemp() / "flipped.pth"))
+    flip_a_bit(file, at)
+    with suppress(DamagedError):
+        ours, theirs = load_checkpoint(file), load_checkpoint(original)
+        torch.testing.assert_close(ours.model, theirs.model, rtol=0, atol=0)
+        assert (ours.settings, ours.history) == (theirs.settings, theirs.history)
+
+
+def overflow_in(monkeypatch, positions):
+    """The first layer's output is infinite in those steps, ahead of its batch norm."""
+    original = Learner.step
+
+    def step(learner, images, labels, *now):
+        images = images.float() * 1e9 if now in positions else images
+        original(learner, images, labels, *now)
+
+    monkeypatch.setattr(Learner, "step", step)
+
+
+def test_mixed_precision_goes_on_after_a_loss_that_is_not_finite(
+    train, tmp_path, monkeypatch, device
+):
+    flags = ["--model", "narrow_vgg", "--amp", "--seed", 0, "--lr", 0.01, "--device", device]
+    flags += ["--print-freq", 1, "--use-deterministic-algorithms", "--train-crop-size", 56]
+    overflow_in(monkeypatch, [(0, 1)])
+    assert train(*flags, "--output-dir", "whole") == 0
+    assert all(math.isfinite(value) for e in metrics(tmp_path / "whole") for value in e.values())
+    stop_at(monkeypatch, (0, 1))
+    assert [train(*flags, "--output-dir", "run") for _ in range(2)] == [143, 0]
+    assert_same_run(tmp_path / "run", tmp_path / "whole")
+
+
+def test_mixed_precision_stops_when_no_loss_is_finite(train, monkeypatch, capsys):
+    overflow_in(monkeypatch, [(0, step) for step in range(1, 30)])
+    assert train("--model", "narrow_vgg", "--amp", "-b", 1) == 1
+    assert "diverged in epoch 0, at step 1:" in capsys.readouterr().err
 
 
 def test_damaged_metrics_are_rebuilt(train, tmp_path):

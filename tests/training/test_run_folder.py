@@ -2,13 +2,26 @@
 
 import json
 import shutil
+import socket
+import subprocess
 
 import pytest
 import torch
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
+from padchannel.evaluation.weights import load_weights
 from padchannel.runs.folder import RunFolder
-from tests.helpers import assert_same_run, cli, load, make_dataset, metrics
+from padchannel.training import loop
+from tests.helpers import (
+    assert_same_run,
+    cli,
+    load,
+    make_dataset,
+    metrics,
+    read_until,
+    spawn,
+    stop_at,
+)
 
 
 def snapshot(folder):
@@ -184,3 +197,62 @@ def test_an_old_driver_gets_torchs_reason_and_the_build_to_install(monkeypatch, 
     message = capsys.readouterr().err
     assert "found version 12020" in message and "cu126" in message
     assert "--device cpu" not in message
+
+
+def test_tensorboard_has_points_within_an_epoch(train, tmp_path):
+    train("--output-dir", "run", "-b", 5, "--print-freq", 2, "--lr-step-size", 1)
+    events = EventAccumulator(str(tmp_path / "run")).Reload()
+    assert [point.step for point in events.Scalars("step/loss")] == [2, 4, 6, 8, 10, 12]
+    assert [p.value for p in events.Scalars("step/lr")] == pytest.approx([0.1] * 3 + [0.01] * 3)
+    assert all(point.value > 0 for point in events.Scalars("step/images_per_second"))
+    mean = sum(point.value for point in events.Scalars("step/loss")[:3]) / 3
+    assert mean == pytest.approx(metrics(tmp_path / "run")[0]["train_loss"])
+
+
+def test_the_best_moving_average_is_kept(train, colours, tmp_path, monkeypatch, capsys):
+    scores, real = iter([10, 30, 20, 40, 50, 35]), loop.score
+    with monkeypatch.context() as patch:
+        patch.setattr(loop, "score", lambda *a: real(*a)._replace(acc1=next(scores)))
+        train("--output-dir", "run", "--model-ema", "--epochs", 3)
+    assert [load(tmp_path / "run", n)["position"][0] for n in ("best.pth", "best-ema.pth")] == [
+        3,
+        2,
+    ]
+    cli("evaluate", "--checkpoint", "run", "--model-ema", "--data-path", colours, "--device", "cpu")
+    assert "from run/best-ema.pth" in capsys.readouterr().out
+
+
+def test_going_back_from_an_extension(train, tmp_path, monkeypatch, capsys):
+    train("--output-dir", "run", "--seed", 0, "--epochs", 1)
+    stop_at(monkeypatch, (3, 1))
+    assert train("--output-dir", "run", "--epochs", 9) == 143
+    assert train("--output-dir", "run", "--epochs", 1) == 0
+    assert "at epoch 0, in" in capsys.readouterr().out.splitlines()[-1]
+    assert load_weights(tmp_path / "run").position == (1, 0)
+    assert train("--output-dir", "run", "--epochs", 5) == 0
+    assert "Resuming at epoch 3, step 2" in capsys.readouterr().out
+    train("--output-dir", "whole", "--seed", 0, "--epochs", 5)
+    assert_same_run(tmp_path / "run", tmp_path / "whole")
+
+
+@pytest.mark.parametrize("name", ["run.json", "progress.json", "best-ema.pth"])
+def test_a_strangers_file_with_one_of_our_names_is_kept(train, tmp_path, name):
+    (tmp_path / name).write_text('{"mine": 1}')
+    assert train("--output-dir", ".") == 2
+    assert (tmp_path / name).read_text() == '{"mine": 1}'
+
+
+def test_a_locked_run_names_its_holder(train, tmp_path, capsys):
+    script = "import sys, pathlib; from padchannel.runs.writer import writing\n"
+    script += "with writing(pathlib.Path(sys.argv[1])): print('held', flush=True); input()"
+    holder = spawn("-c", script, tmp_path / "run", stdin=subprocess.PIPE)
+    read_until(holder, "held")
+    assert train("--output-dir", "run") == 2
+    assert f"PID {holder.pid} on {socket.gethostname()}" in capsys.readouterr().err
+    holder.communicate("\n")
+
+
+def test_the_commit_is_that_of_the_loaded_code(train, tmp_path, monkeypatch):
+    monkeypatch.setenv("PADCHANNEL_COMMIT", "pulled-later")
+    train("--output-dir", "run")
+    assert RunFolder(tmp_path / "run").record().launches[0].commit != "pulled-later"

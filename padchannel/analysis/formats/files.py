@@ -30,12 +30,14 @@ def publish_report(paths: Sequence[Path], out: Path | None, options: Options | N
     """Print the tables for the runs in `paths` and, given `out`, write the whole report there."""
     report = build_report(paths, options or Options())
     text = report_text(report, shutil.get_terminal_size().columns)
-    if out is not None:  # Written first, so that `| head` cannot lose the files.
-        replace_report(out, report_files(report))
-        text += f"\n\nTables and figures: {out / 'report.html'}"
-    # A name that the terminal's encoding lacks is no reason to show nothing.
-    encoding = sys.stdout.encoding or "utf-8"
-    print(text.encode(encoding, "backslashreplace").decode(encoding))
+    try:
+        if out is not None:  # Written first, so that `| head` cannot lose the files.
+            replace_report(out, report_files(report))
+            text += f"\n\nTables and figures: {out / 'report.html'}"
+    finally:
+        # A name that the terminal's encoding lacks is no reason to show nothing.
+        encoding = sys.stdout.encoding or "utf-8"
+        print(text.encode(encoding, "backslashreplace").decode(encoding))
 
 
 def report_files(report: Report) -> dict[str, bytes]:

@@ -11,8 +11,10 @@ from padchannel.analysis.sources.folders import read_folder
 from padchannel.analysis.sources.launches import LoggedLaunch, read_launches
 from padchannel.analysis.sources.logs import logged_names, runs_from_launches
 from padchannel.analysis.sources.spreadsheets import NotResultsError, read_spreadsheet
-from padchannel.errors import InputError
+from padchannel.errors import InputError, some
 from padchannel.runs.folder import BEST, CHECKPOINT, CONFIG, LOG, METRICS, RECORD, RunFolder
+from padchannel.runs.record import DatasetRecord
+from padchannel.runs.study import STUDY, read_study
 
 TABLE_SUFFIXES = (".csv", ".tsv")
 LOG_SUFFIXES = (".log", ".out", ".txt")
@@ -32,7 +34,7 @@ def find_results(paths: Sequence[Path], options: Options) -> tuple[list[Run], li
             raise InputError(f"{given} does not exist. {_EXPECTED}")
         if given.name in _RUN_FILES and RunFolder(given.parent).is_run():
             given = given.parent
-        for path in _search(given) if given.is_dir() else [given]:
+        for path in _search(given, reader.notes) if given.is_dir() else [given]:
             try:
                 reader.read(path)
             except (InputError, OSError) as error:
@@ -54,6 +56,7 @@ class _Reader:
     runs: list[Run] = field(default_factory=list)
     #: These become runs at the end, since one run's launches may lie in several files.
     launches: list[LoggedLaunch] = field(default_factory=list)
+    datasets: list[DatasetRecord] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     seen: set[Path] = field(default_factory=set)
 
@@ -62,7 +65,7 @@ class _Reader:
             self.notes.append(f"{path} was given twice, and counts once.")
             return
         if path.is_dir():
-            self.runs.append(read_folder(RunFolder(path)))
+            self.runs.append(read_folder(RunFolder(path), self.datasets))
         else:
             self._read_file(path)
         self.seen.add(path.resolve())
@@ -85,12 +88,22 @@ class _Reader:
             ) from None
 
 
-def _search(root: Path) -> Iterator[Path]:
+def _search(root: Path, notes: list[str]) -> Iterator[Path]:
     """The run folders, logs and CSV files in a tree, apart from those of our own reports."""
     visited: set[Path] = set()
     ours: set[Path] = set()
     for name, folders, files in os.walk(root, followlinks=True):
         folder = Path(name)
+        if STUDY in files and (study := read_study(folder)):
+            own = [folder / name for name in study.runs]
+            yield from (run for run in own if run.exists())
+            strangers = {run.parent for run in folder.rglob(METRICS)}.difference(own)
+            if strangers:
+                notes.append(
+                    f"Passed over, as the study did not plan them: {some(sorted(strangers))}."
+                )
+            folders.clear()
+            continue
         if METRICS in files or RunFolder(folder).is_run():
             yield folder
             ours.add(folder / LOG)

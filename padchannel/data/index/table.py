@@ -5,6 +5,7 @@ import json
 import os
 import re
 from array import array
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -17,6 +18,7 @@ import numpy as np
 import xxhash
 
 from padchannel.errors import InputError, some
+from padchannel.watchdog import alive
 
 MAX_IMAGE_BYTES = 1 << 30
 LOOSE = -1
@@ -66,6 +68,7 @@ class Index:
             lambda: (bytearray(), array("q"))
         )
         for sample in samples:
+            alive()
             packed_names, numbers = groups[sample.class_name]
             packed_names += _encode(sample.name).replace(b"\0", b"") + b"\0"
             if containers:
@@ -135,6 +138,15 @@ class Index:
         ends = self.places["name_end"]
         start = ends[sample - 1] if sample else 0
         return self.names[start : ends[sample]].tobytes().decode(errors="surrogateescape")
+
+    def find(self, label: int, name: str) -> int | None:
+        """The sample of that class whose file has the same stem."""
+
+        def key(sample: int) -> tuple[int, bytes]:
+            return self.labels[sample], _stem(_encode(self.name(sample)))
+
+        at = bisect_left(range(len(self)), wanted := (label, _stem(_encode(name))), key=key)
+        return at if at < len(self) and key(at) == wanted else None
 
     def path(self, sample: int) -> str:
         """The file that holds a sample."""

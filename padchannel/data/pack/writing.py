@@ -4,7 +4,7 @@ import os
 import shutil
 from bisect import bisect_left
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
 from itertools import chain, islice
@@ -17,7 +17,7 @@ from filelock import FileLock, Timeout
 from padchannel.data.dataset import open_for_packing
 from padchannel.data.index import packs, parquet
 from padchannel.data.index.folders import list_folder
-from padchannel.data.index.storage import save_index
+from padchannel.data.index.storage import load_index, save_index
 from padchannel.data.index.table import LOOSE, Index
 from padchannel.data.pack import records
 from padchannel.data.pack.tiles import JPEGTRAN
@@ -25,7 +25,7 @@ from padchannel.data.workers import Workers, usable_cores
 from padchannel.errors import InputError, PadChannelError, reason
 
 # Called with the name of a stage, and how much of its total is done.
-Progress = Callable[[str, int, int], object]
+ShowProgress = Callable[[str, int, int], object]
 
 _GROWTH = 1.15  # Markers and tables add about a tenth to photographs.
 _IMAGES_PER_JOB = 16
@@ -39,7 +39,7 @@ def pack(
     source: str | Path,
     destination: str | Path,
     found: Callable[[str, Index], object] = lambda *_: None,
-    progress: Progress = lambda *_: None,
+    progress: ShowProgress = lambda *_: None,
 ) -> None:
     """Pack every split of a dataset. `found` is told of each before the work starts."""
     source, root = (Path(path).expanduser().resolve() for path in (source, destination))
@@ -88,8 +88,10 @@ def _check_destination(root: Path, indexes: dict[str, Index]) -> None:
     if not root.is_dir():
         raise InputError(f"{root} is a file. A pack is a folder; name a new or empty one.")
     listing = list_folder(root)
-    if not packs.is_pack(listing.others):
-        if any(listing):
+    if packs.MANIFEST not in listing.others:
+        # A pack may have lost its manifest, but names alone do not make files ours.
+        ours = packs.is_pack(listing.others) and all(_was_packed(root, split) for split in indexes)
+        if any(listing) and not ours:
             raise InputError(f"{root} holds other files. Name a new or empty folder for the pack.")
         return
     try:
@@ -98,6 +100,15 @@ def _check_destination(root: Path, indexes: dict[str, Index]) -> None:
         return
     if held and held != {name: index.fingerprint for name, index in indexes.items()}:
         raise InputError(f"{root} is a pack of other images. Delete it, or name another folder.")
+
+
+def _was_packed(root: Path, split: str) -> bool:
+    """Whether that split's files are ours or absent."""
+    data, index = root / f"{split}.data", root / f"{split}.index"
+    with suppress(OSError, ValueError), data.open("rb") as file:
+        load_index(index, root)
+        return any(records.intact_records(file))
+    return not data.exists() and not index.exists()
 
 
 def _check_space(root: Path, indexes: dict[str, Index]) -> None:
@@ -119,7 +130,7 @@ def _source_bytes(index: Index) -> float:
     return sum(path.stat().st_size for path in paths if path.exists()) * len(index) / len(paths)
 
 
-def _pack_split(index: Index, path: Path, faults: list[str], progress: Progress) -> Index:
+def _pack_split(index: Index, path: Path, faults: list[str], progress: ShowProgress) -> Index:
     places = index.places.copy()
     places["container"] = 0
     with _naming(path), path.open("a+b") as file:

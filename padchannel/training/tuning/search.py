@@ -26,6 +26,7 @@ from padchannel.terminal import speed
 from padchannel.training.provenance import library_versions
 from padchannel.training.tuning import trial
 from padchannel.training.tuning.agreement import Standard
+from padchannel.watchdog import alive
 
 SETTINGS = ("channels_last", "compile", "cuda_graph")
 # What decides which kernels a step runs. The rate, the schedule and the seed do not.
@@ -165,7 +166,10 @@ class Tuner:
                         held.enter_context(lock.acquire(blocking=False))
                     except Timeout:
                         say("Waiting for another process, which is tuning the same step")
-                        held.enter_context(lock.acquire())
+                        while not lock.is_locked:
+                            alive()
+                            with suppress(Timeout):
+                                held.enter_context(lock.acquire(timeout=1))
             yield
 
 
