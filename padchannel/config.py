@@ -206,12 +206,12 @@ class TrainConfig(Launch, Recipe, Subject):
     def changes_since(self, earlier: "TrainConfig", lengths: Collection[int] = ()) -> list[str]:
         """Why these settings cannot continue a run begun with `earlier`; empty if they can.
 
-        Epochs may grow, or go back to one of the run's earlier `lengths`.
+        Epochs may grow, or go back as far as the shortest of the run's earlier `lengths`.
         """
         fixed = [*Subject.model_fields, *Recipe.model_fields]
         # The cosine's length and the moving average's rate both depend on the epoch count.
         extensible = self.lr_scheduler != "cosineannealinglr" and not self.model_ema
-        if extensible and (self.epochs > earlier.epochs or self.epochs in lengths):
+        if extensible and self.epochs >= min([earlier.epochs, *lengths]):
             fixed.remove("epochs")
         return [
             f"{name} was {getattr(earlier, name)} and is now {getattr(self, name)}"

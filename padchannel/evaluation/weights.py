@@ -29,7 +29,13 @@ def load_weights(weights: str | Path, model: str = "", averaged: bool = False) -
     """A file, a run folder's best epoch or, given as text, one of torchvision's published sets."""
     path = Path(weights).expanduser()
     if path.is_dir():
-        return load_checkpoint(RunFolder(path).best(averaged))
+        best = load_checkpoint((run := RunFolder(path)).best(averaged))
+        if run.is_run() and best.position[0] > (epochs := run.config().epochs):
+            raise InputError(
+                f"{path} has gone back to {epochs} epochs, and kept only later weights. "
+                f"To take those, give {best.origin} itself."
+            )
+        return best
     if isinstance(weights, Path) or path.exists():
         return load_checkpoint(path)
     models.build_skeleton(model)  # for its message about an unknown name

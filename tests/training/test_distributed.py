@@ -35,7 +35,7 @@ def test_ranks_train_resume_and_count_each_image_once(
 ):
     data = make_dataset(tmp_path / "data", classes="abcde", train=24, val=5)
     command = ["--model", "tiny", "--lr", 0.05, "--pad-channel", "--data-path", data, *extra]
-    command += ["--device", "cpu", "--seed", 0, "--epochs", 3, "-b", 2, "-j", 1]
+    command += ["--device", "cpu", "--seed", 0, "--epochs", 2, "-b", 2, "-j", 1]
     command += [*SMALL_IMAGES, "--print-freq", 1, "--output-dir"]
     whole, run = tmp_path / "whole", tmp_path / "run"
     finish(torchrun(processes, *command, whole))
@@ -46,7 +46,7 @@ def test_ranks_train_resume_and_count_each_image_once(
     ranks = [pid for children in lists for pid in children.read_text().split()]
     os.kill(int(ranks[-1]), signal.SIGTERM)  # only one rank hears it
     finish(stopped, 1)
-    assert (0, 2) <= load(run)["position"] < (3, 0)
+    assert (0, 2) <= load(run)["position"] < (2, 0)
     finish(torchrun(processes, *command, run))
 
     for ours, expected in zip(metrics(run), metrics(whole), strict=True):

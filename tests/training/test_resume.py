@@ -126,7 +126,7 @@ def test_a_kill_before_any_rename_loses_nothing(train, tmp_path, monkeypatch):
         run, calls = tmp_path / f"run{fatal}", itertools.count()
 
         def replace(self, target, fatal=fatal, calls=calls):
-            if next(calls) == fatal:
+            if target.name != "progress.json" and next(calls) == fatal:  # which is only news
                 raise Killed
             return rename(self, target)
 
@@ -141,7 +141,7 @@ def test_a_kill_before_any_rename_loses_nothing(train, tmp_path, monkeypatch):
         assert_same_run(run, tmp_path / "whole")
         points = EventAccumulator(str(run), purge_orphaned_data=False).Reload().Scalars("lr")
         assert [point.step for point in points] == [0, 1, 2]
-    assert fatal > 10
+    assert fatal >= 9
 
 
 def test_a_full_disk_keeps_the_last_checkpoint(train, tmp_path, monkeypatch, capsys):

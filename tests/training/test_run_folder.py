@@ -9,6 +9,7 @@ import pytest
 import torch
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
+from padchannel.errors import InputError
 from padchannel.evaluation.weights import load_weights
 from padchannel.runs.folder import RunFolder
 from padchannel.training import loop
@@ -223,12 +224,19 @@ def test_the_best_moving_average_is_kept(train, colours, tmp_path, monkeypatch, 
 
 
 def test_going_back_from_an_extension(train, tmp_path, monkeypatch, capsys):
+    def rising(self, stop, measure=loop.Loop._measure):
+        return measure(self, stop) | {"val_acc1": self.epoch}
+
+    monkeypatch.setattr(loop.Loop, "_measure", rising)
     train("--output-dir", "run", "--seed", 0, "--epochs", 1)
     stop_at(monkeypatch, (3, 1))
     assert train("--output-dir", "run", "--epochs", 9) == 143
     assert train("--output-dir", "run", "--epochs", 1) == 0
     assert "at epoch 0, in" in capsys.readouterr().out.splitlines()[-1]
     assert load_weights(tmp_path / "run").position == (1, 0)
+    assert train("--output-dir", "run", "--epochs", 2) == 0
+    with pytest.raises(InputError, match="kept only later weights"):
+        load_weights(tmp_path / "run")
     assert train("--output-dir", "run", "--epochs", 5) == 0
     assert "Resuming at epoch 3, step 2" in capsys.readouterr().out
     train("--output-dir", "whole", "--seed", 0, "--epochs", 5)
