@@ -8,7 +8,7 @@ ENV := .venv/.installed
 DEV := .venv/.installed-dev
 endif
 PYTEST := OMP_NUM_THREADS=1 $(RUN) -m pytest --numprocesses 2 --dist worksteal
-GPU_TESTS := tests/gpu tests/training tests/study tests/nn/test_tooling.py
+GPU_TESTS := tests/gpu tests/training tests/evaluation tests/study tests/nn/test_tooling.py
 
 .PHONY: demo test install results lock gpu-check gpu-correctness gpu-speed
 

@@ -5,17 +5,19 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from padchannel.data.loader import ImageLoader
+    from padchannel.evaluation.portable import load_model
     from padchannel.nn.convert import convert
     from padchannel.nn.geometry import output_size
     from padchannel.nn.variants.pad_channel import PadChannelConv2d
 
-__all__ = ["ImageLoader", "PadChannelConv2d", "convert", "output_size"]
+__all__ = ["ImageLoader", "PadChannelConv2d", "convert", "load_model", "output_size"]
 
 # Imported on first use, so that help, status and statistics start without torch.
 _MODULES = {
     "ImageLoader": "data.loader",
     "PadChannelConv2d": "nn.variants.pad_channel",
     "convert": "nn.convert",
+    "load_model": "evaluation.portable",
     "output_size": "nn.geometry",
 }
 

@@ -4,6 +4,7 @@ import contextlib
 from pathlib import Path
 
 from padchannel.analysis.formats.files import publish_report
+from padchannel.analysis.report import build_report
 
 RESULTS = Path(__file__).resolve().parents[1] / "results"
 
@@ -12,7 +13,7 @@ def rebuild(results: Path) -> None:
     # From inside, so that the reports name their sources by paths that hold on any machine.
     with contextlib.chdir(results):
         for study in sorted(path for path in Path().iterdir() if path.is_dir()):
-            publish_report([study], study / "report")
+            publish_report(build_report([study]), study / "report")
 
 
 if __name__ == "__main__":

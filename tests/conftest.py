@@ -27,6 +27,15 @@ def shared_data():
     return folder
 
 
+@pytest.fixture(scope="session")
+def published_resnet18():
+    hub = pytest.importorskip("huggingface_hub")
+    try:
+        return Path(hub.hf_hub_download("timm/resnet18.a1_in1k", "model.safetensors"))
+    except OSError as error:
+        pytest.skip(f"cannot download timm/resnet18.a1_in1k: {error}")
+
+
 @pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.cuda)])
 def device(request):
     return request.param

@@ -38,7 +38,7 @@ def accuracy_table(arms: Sequence[Arm], comparisons: Comparisons) -> Table:
         notes.append(f"{INCOMPLETE} Includes an unfinished run, or one with a partial history.")
     return Table(
         "table1",
-        "Table 1. Best single-crop top-1 validation accuracy",
+        f"Table 1. {arms[0].runs[0].conditions.measure}",
         ["Architecture", *run_header, "Mean", "Mean diff", "Stdev", "Stdev diff", "p"],
         rows,
         notes,

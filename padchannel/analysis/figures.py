@@ -86,16 +86,19 @@ def _figures(
 ) -> Iterator[tuple[str, str, str, Figure]]:
     several = len(by_model(arms)) > 1
     panels = " The panels have one scale, but start at different accuracies." if several else ""
+    conditions = arms[0].runs[0].conditions
+    score = "best top-1 accuracy" if not conditions.test_set else "top-1 accuracy"
+    score = "survival of a shift" if conditions.settings.get("probe") == "shift" else score
     yield (
         "figure1",
-        "Figure 1. Mean best top-1 accuracy",
+        f"Figure 1. Mean {score}",
         f"Large marks are means, with their 95% intervals; small ones are single runs.{panels}",
-        _means(arms, looks),
+        _means(arms, looks, score),
     )
     if any(arm.stdev is not None for arm in arms):
         yield (
             "figure2",
-            "Figure 2. Standard deviation of the best top-1 accuracy",
+            f"Figure 2. Standard deviation of the {score}",
             "Bars are sample standard deviations; points are each run's distance from its mean.",
             _stdevs(arms, looks),
         )
@@ -109,8 +112,8 @@ def _figures(
         )
 
 
-def _means(arms: Sequence[Arm], looks: dict[str, _Look]) -> Figure:
-    figure, panels = _panels(arms, looks, "Best top-1 accuracy (%)")
+def _means(arms: Sequence[Arm], looks: dict[str, _Look], score: str) -> Figure:
+    figure, panels = _panels(arms, looks, f"{score.capitalize()} (%)")
     for axes, place, arm in panels:
         look = looks[arm.variant]
         test = statistics.one_sample_test(arm.best)

@@ -112,10 +112,11 @@ def _recipe(conditions: Conditions) -> dict[str, object]:
 
 def _description(runs: Sequence[Run]) -> str:
     conditions = runs[0].conditions
+    scored = f" Test set: {conditions.test_set}." if conditions.test_set else ""
     if conditions.file:
         if published.are_published(runs):
             return published.CREDIT
-        return f"From {conditions.file}, which does not record its recipe."
+        return f"From {conditions.file}, which does not record its recipe.{scored}"
     defaults = TrainConfig().recipe()
     notable = _assignments(
         (name, value)
@@ -124,7 +125,7 @@ def _description(runs: Sequence[Run]) -> str:
     )
     return (
         f"Dataset: {conditions.dataset_description}. "
-        f"Recipe: {', '.join(notable)}; otherwise the reference script's defaults."
+        f"Recipe: {', '.join(notable)}; otherwise the reference script's defaults.{scored}"
     )
 
 

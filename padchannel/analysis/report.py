@@ -16,7 +16,7 @@ from padchannel.analysis.comparison import by_model, compare, race, split_arms
 from padchannel.analysis.cost_tables import cost_changes, cost_tables
 from padchannel.analysis.groups import LeftOut, RunGroup, group_runs, select_runs
 from padchannel.analysis.names import architecture_title
-from padchannel.analysis.run import Options
+from padchannel.analysis.run import Options, Run
 from padchannel.analysis.sources.search import find_results
 from padchannel.analysis.verdicts import verdict
 from padchannel.errors import InputError
@@ -36,7 +36,8 @@ class Section:
         ]
         with_curves = by_model(arm for arm in self.arms if arm.last)
         self.races = [race(arms, level) for arms in with_curves.values()]
-        self.costs, self.uncounted = cost_changes(self.arms, group.conditions)
+        costed = [] if group.conditions.test_set else self.arms  # perhaps at another resolution
+        self.costs, self.uncounted = cost_changes(costed, group.conditions)
         self.cost_tables = cost_tables(self.costs, group.conditions)
         tables = [
             accuracy_table(self.arms, self.comparisons),
@@ -83,8 +84,12 @@ class Report:
         return notes + self.reading_notes
 
 
-def build_report(paths: Sequence[Path], options: Options) -> Report:
-    runs, notes = find_results(paths, options)
+def build_report(paths: Sequence[Path], options: Options | None = None) -> Report:
+    options = options or Options()
+    return report_on(*find_results(paths, options), options)
+
+
+def report_on(runs: Sequence[Run], notes: list[str], options: Options) -> Report:
     counted, left_out = select_runs(runs, options)
     rows = {(run.conditions.key, run.model, run.variant) for run in counted}
     if len(rows) > MAX_ARCHITECTURES or len({key for key, _, _ in rows}) > MAX_GROUPS:

@@ -47,11 +47,14 @@ class Conditions:
     file: Path | None = None
     classes: int | None = None
     full_imagenet: bool = False
+    #: Where runs were scored anew: on what, and what the score is.
+    test_set: str = ""
+    measure: str = "Best single-crop top-1 validation accuracy"
 
     @property
     def key(self) -> Hashable:
         settings = sorted((name, _comparable(value)) for name, value in self.settings.items())
-        return self.file, self.dataset, tuple(settings)
+        return self.file, self.dataset, self.test_set, tuple(settings)
 
 
 @dataclass(frozen=True)

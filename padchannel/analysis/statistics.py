@@ -17,6 +17,8 @@ MAX_SEEDS = 10_000
 _NOISE = 1e-9
 
 Values = Sequence[float]
+#: Each run's score, and for each image the sum over the runs of its score and of that squared.
+ByImage = tuple[Values, Any, Any]
 
 
 class Test(NamedTuple):
@@ -44,6 +46,29 @@ def welch_test(ours: Values, theirs: Values) -> Test | None:
 def one_sample_test(values: Values) -> Test | None:
     """Given the differences within pairs, this is the paired test."""
     return _t_test(stats.ttest_1samp, values, 0) if (stdev(values) or 0) >= _NOISE else None
+
+
+def seeds_and_images_test(variant: ByImage, baseline: ByImage) -> Test | None:
+    """Seeds and test images are both random samples, and both sides share the images."""
+    (after, *_), (before, sums, _) = variant, baseline
+    if min(len(after), len(before), len(sums)) < 2:
+        return None
+    images, parts, noise = len(sums), [], 0.0
+    for runs, total, squares in (variant, baseline):
+        parts.append((statistics.variance(runs) / len(runs), len(runs) - 1))
+        # What is left of each score after its run's mean and its image's mean.
+        within_images = (squares - total**2 / len(runs)).sum()
+        residual = within_images - images * (len(runs) - 1) * statistics.variance(runs)
+        noise += residual / (len(runs) - 1) / (images - 1) / len(runs)
+    # The runs' variance already holds that noise, so the images add only what exceeds it.
+    by_image = variant[1] / len(after) - sums / len(before)
+    parts.append((max(0, by_image.var(ddof=1) - noise) / images, images - 1))
+    variance = sum(part for part, _ in parts)
+    if variance < _NOISE**2:
+        return None
+    freedom = variance**2 / sum(part**2 / degrees for part, degrees in parts)
+    gain = stats.t(freedom, by_image.mean(), math.sqrt(variance))
+    return Test(float(gain.cdf(0)), *map(float, gain.interval(1 - ALPHA)))
 
 
 def variance_drop_p(variant: Values, baseline: Values) -> float | None:

@@ -48,8 +48,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     from padchannel.analysis.formats.files import publish_report
+    from padchannel.analysis.report import build_report
     from padchannel.analysis.run import Options
 
     given = {field.name: getattr(arguments, field.name) for field in fields(Options)}
     given["ignore"] = [name.replace("-", "_") for name in arguments.ignore]
-    publish_report(arguments.paths, arguments.out, Options(**given))
+    publish_report(build_report(arguments.paths, Options(**given)), arguments.out)

@@ -7,6 +7,11 @@ from typing import Any, Literal, get_args, get_origin
 from padchannel.config import Launch, Recipe, Subject, TrainConfig, aliases, expand_shorthand
 from padchannel.config_files import read_config, resolve
 
+WEIGHTS_HELP = {
+    "model": "a torchvision classifier; needed only if the checkpoint cannot tell",
+    "variant": "padding method; needed only if the checkpoint cannot tell",
+}
+
 
 def add_settings(
     parser: argparse.ArgumentParser,

@@ -8,7 +8,18 @@ from importlib import import_module
 from padchannel.errors import PadChannelError, Stopped, explain
 from padchannel.signals import interrupting
 
-COMMANDS = ("train", "tune", "evaluate", "analyze", "demo", "study", "status", "pack", "inspect")
+COMMANDS = (
+    "train",
+    "tune",
+    "evaluate",
+    "export",
+    "analyze",
+    "demo",
+    "study",
+    "status",
+    "pack",
+    "inspect",
+)
 
 
 def main(argv: list[str] | None = None) -> int:

@@ -80,8 +80,9 @@ def _carry_out(plan: Plan, arguments: argparse.Namespace) -> None:
         # In a job array, the last task to finish reports for all.
         if finished and (arguments.run is None or len(finished) == len(plan.runs)):
             from padchannel.analysis.formats.files import publish_report
+            from padchannel.analysis.report import build_report
 
-            publish_report([plan.root], plan.root / "report")
+            publish_report(build_report([plan.root]), plan.root / "report")
     except (PadChannelError, OSError) as error:
         if not failures:
             raise

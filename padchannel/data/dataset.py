@@ -108,7 +108,7 @@ def _scan(source: Source) -> Index:
 
 def _scan_training(source: Source) -> Index:
     index = _scan(source)
-    counts = np.bincount(index.labels, minlength=len(index.classes))
+    counts = index.class_counts()
     if not index.numbers and not counts.all():
         empty = [index.classes[label] for label in np.flatnonzero(counts == 0)]
         raise InputError(

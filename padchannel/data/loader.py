@@ -111,7 +111,7 @@ class ImageLoader(AbstractContextManager["ImageLoader"]):
 
     def _from_workers(self, jobs: Iterator[Job]) -> Iterator[Batch]:
         if self._pool is None:
-            size = self.preset.crop_size
+            size = self.preset.side
             self._pool = Workers(
                 min(self.workers, max(1, len(self))),
                 self._fill,
@@ -130,7 +130,7 @@ class ImageLoader(AbstractContextManager["ImageLoader"]):
 
     def _allocate(self, job: Job) -> tuple[Batch, np.ndarray]:
         """A new batch that lacks only its pixels, and the array through which to write them."""
-        count, size = len(job.samples), self.preset.crop_size
+        count, size = len(job.samples), self.preset.side
         shape = count, size, size, 3
         labels = torch.from_numpy(self.index.labels[job.samples].astype(np.int64))
         if self._pin_memory:

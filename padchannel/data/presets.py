@@ -8,10 +8,18 @@ _DEFAULT = TrainConfig()
 
 
 class _Preset:
+    crop_size: int
+    margin = 0
+
+    @property
+    def side(self) -> int:
+        return self.crop_size + 2 * self.margin
+
     def __post_init__(self) -> None:
         split = "train" if isinstance(self, TrainPreset) else "val"
-        settings = {n: n if n in TrainConfig.model_fields else f"{split}_{n}" for n in vars(self)}
-        given = {settings[name]: value for name, value in vars(self).items()}
+        names = vars(self).keys() - {"margin"}
+        settings = {n: n if n in TrainConfig.model_fields else f"{split}_{n}" for n in names}
+        given = {key: getattr(self, name) for name, key in settings.items()}
         checked = TrainConfig.of(given, type(self).__name__)
         vars(self).update({name: getattr(checked, key) for name, key in settings.items()})
 
@@ -35,3 +43,5 @@ class EvalPreset(_Preset):
     resize_size: int = _DEFAULT.val_resize_size
     crop_size: int = _DEFAULT.val_crop_size
     interpolation: str = _DEFAULT.interpolation
+    margin: int = 0
+    """Further pixels on every side, which are black beyond the image."""

@@ -39,8 +39,8 @@ def eval_pixels(preset: EvalPreset, picture: Picture) -> np.ndarray:
     height = int(preset.resize_size * picture.height / shorter)
     check_size(width, height)
     image = Image.fromarray(whole(picture)).resize((width, height), _filter(preset.interpolation))
-    left, top = _centre(width, size), _centre(height, size)
-    return np.asarray(image.crop((left, top, left + size, top + size)))
+    left, top = (_centre(length, size) - preset.margin for length in (width, height))
+    return np.asarray(image.crop((left, top, left + preset.side, top + preset.side)))
 
 
 def random_box(width: int, height: int, scale: Sequence[float], draws: Sequence[float]) -> Box:

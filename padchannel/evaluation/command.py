@@ -3,28 +3,26 @@
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
+
+from padchannel.analysis.run import Conditions, Run
+from padchannel.analysis.scored import Scored
 from padchannel.config import TrainConfig
-from padchannel.data.dataset import open_split
-from padchannel.data.index.classes import label_for_model
 from padchannel.errors import InputError
-from padchannel.evaluation.scoring import Predictor, Scores, score
-from padchannel.evaluation.weights import load_weights, rebuild
-from padchannel.hardware.devices import computing_on, describe_device, find_device
-from padchannel.hardware.distributed import find_group, joined
-from padchannel.hardware.feed import build_loader
-from padchannel.hardware.forms import fixed_form, place
-from padchannel.nn.models import check_image_size
+from padchannel.evaluation.scoring import Scores
+from padchannel.evaluation.testbed import Extras, Testbed
+from padchannel.evaluation.weights import Trained, load_weights, preset_of, rebuild
+from padchannel.hardware.distributed import find_group
 from padchannel.runs.checkpoint import Checkpoint, load_checkpoint
 from padchannel.runs.folder import latest_checkpoint
+from padchannel.runs.foreign import PRESET
 from padchannel.terminal import Terminal
-
-_PRESET = ("val_resize_size", "val_crop_size", "interpolation")
 
 
 def open_weights(source: str | Path, given: TrainConfig) -> tuple[Checkpoint, dict[str, Any]]:
     """Weights pass on the preset that they were trained for."""
     checkpoint = load_weights(source, given.model, given.model_ema)
-    return checkpoint, {key: value for key, value in checkpoint.settings.items() if key in _PRESET}
+    return checkpoint, preset_of(checkpoint)
 
 
 def open_for_test_only(given: TrainConfig) -> tuple[Checkpoint, dict[str, Any]]:
@@ -40,29 +38,60 @@ def open_for_test_only(given: TrainConfig) -> tuple[Checkpoint, dict[str, Any]]:
     return checkpoint, preset
 
 
-def evaluate(config: TrainConfig, checkpoint: Checkpoint) -> Scores:
-    named = config.model_dump(include={"model", "variant"}, exclude_unset=True)
-    trained = rebuild(checkpoint, **named, averaged=config.model_ema)
+def trained_from(config: TrainConfig, checkpoint: Checkpoint) -> Trained:
+    given = config.model_dump(include={"model", "variant"}, exclude_unset=True)
+    return rebuild(checkpoint, **given, averaged=config.model_ema)
+
+
+def evaluate(config: TrainConfig, checkpoint: Checkpoint, extras: Extras | None = None) -> Scores:
+    extras = extras or Extras()
     group = find_group(config.world_size)
-    device = find_device(config.device, group.local_rank)
-    check_image_size(trained.name, trained.variant, config.val_crop_size)
-    index = open_split(config.required_data_path(), "val")
-    labelled = label_for_model(index, trained.outputs, checkpoint.classes, config.class_order)
-    with (
-        computing_on(device, config.use_deterministic_algorithms, autotune=False),
-        joined(group, device, config.dist_url),
-        build_loader(labelled, "val", config, device, group) as loader,
-        Terminal(silent=not group.leads) as terminal,
-    ):
+    trained = trained_from(config, checkpoint)
+    with Terminal(silent=not group.leads) as terminal:
         terminal.say(f"Model: {trained.name}, {trained.variant}, from {checkpoint.origin}")
-        terminal.say(
-            f"Data: {index.describe()}, resized to {config.val_resize_size} "
-            f"({config.interpolation}) and cropped to {config.val_crop_size}"
+        if assumed := [
+            f"--{key.replace('_', '-')}" for key in PRESET if key not in config.model_fields_set
+        ]:
+            checkpoint.notes.append(
+                f"The preset is assumed, as the file does not give it. Check {', '.join(assumed)}"
+            )
+        for note in checkpoint.notes:
+            terminal.say(note)
+        testbed = Testbed(config, extras, terminal, group)
+        table = testbed.predictions(config, trained, checkpoint.origin.stem)
+        if extras.out and group.leads:
+            scored = Scored(extras.probes, extras.restrict_classes)
+            origin = checkpoint.origin
+            run = Run(
+                trained.name, trained.variant, Conditions(file=origin), str(origin), best=None
+            )
+            scored.add(run, table, testbed.describe(config))
+            scored.publish(extras.out, [])
+        for line in score_lines(table, config):
+            terminal.say(line)
+    return Scores(table.loss.mean(), 100 * table.top1.mean(), 100 * table.top5.mean())
+
+
+def score_lines(table: pd.DataFrame, config: TrainConfig) -> list[str]:
+    """The last is the reference script's."""
+
+    def accuracy(suffix: str) -> str:
+        return " ".join(f"Acc@{k} {100 * table[f'top{k}{suffix}'].mean():.3f}" for k in (1, 5))
+
+    titles = {
+        "_restricted": f"Only the set's {table['class'].nunique():,} classes competing",
+        "_no_border": "Probe no-border",
+        "_fake_border": "Probe fake-border",
+    }
+    lines = [
+        f"{title}: {accuracy(suffix)}"
+        for suffix, title in titles.items()
+        if f"top1{suffix}" in table
+    ]
+    if "survives_shift" in table:
+        lines.append(
+            f"Probe shift: {100 * table.survives_shift.mean():.3f}% of predictions survive"
         )
-        terminal.say(f"Device: {describe_device(device)}")
-        form = fixed_form(device)
-        predictor = Predictor(place(trained.model, device, form), form, config.batch_size)
-        scores = score(predictor, terminal.tracked(loader, "Evaluating"), group)
-        kind = "EMA" if config.model_ema else ""
-        terminal.say(f"Test: {kind} Acc@1 {scores.acc1:.3f} Acc@5 {scores.acc5:.3f}")
-    return scores
+    if "top1_restricted" in table:
+        lines.append(f"All {len(table['class'].cat.categories):,} outputs competing:")
+    return [*lines, f"Test: {'EMA' if config.model_ema else ''} {accuracy('')}"]

@@ -1,18 +1,25 @@
 """Models from published weights and from checkpoints."""
 
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from enum import Enum
 from pathlib import Path
 from typing import Any
 from urllib.error import URLError
 
+import torch
 from torch import nn
 from torchvision.models import get_model_weights
 
+from padchannel.config import TrainConfig
 from padchannel.data.index.classes import imagenet_classes
 from padchannel.errors import InputError, PadChannelError
+from padchannel.files import file_digest
 from padchannel.nn import models
 from padchannel.runs.checkpoint import Checkpoint, StateDict, load_checkpoint
 from padchannel.runs.folder import RunFolder
+from padchannel.runs.foreign import PRESET
 
 _PAPER_MODELS = ("resnet18", "resnet50", "vgg11_bn", "vgg16_bn")
 
@@ -23,6 +30,7 @@ class Trained:
     name: str
     variant: str
     outputs: int
+    checkpoint: Checkpoint
 
 
 def load_weights(weights: str | Path, model: str = "", averaged: bool = False) -> Checkpoint:
@@ -37,9 +45,9 @@ def load_weights(weights: str | Path, model: str = "", averaged: bool = False) -
             )
         return best
     if isinstance(weights, Path) or path.exists():
-        return load_checkpoint(path)
+        return _recognise_published(load_checkpoint(path))
     models.build_skeleton(model)  # for its message about an unknown name
-    known: Any = get_model_weights(model)
+    known = _published_for(model)
     owner, _, name = weights.upper().rpartition(".")
     if name not in known.__members__ or owner not in ("", known.__name__.upper()):
         raise InputError(
@@ -54,6 +62,31 @@ def load_weights(weights: str | Path, model: str = "", averaged: bool = False) -
             f"Cannot download {published.url} ({error.reason}). "
             "Fetch it on another machine, and give the file to --weights."
         ) from None
+    checkpoint = Checkpoint(state, classes=list(imagenet_classes()), origin=Path(weights))
+    return _with_preset(checkpoint, model, published)
+
+
+def _recognise_published(checkpoint: Checkpoint) -> Checkpoint:
+    """torchvision names each of its files with the start of that file's SHA-256."""
+    if checkpoint.settings:
+        return checkpoint
+    digest = file_digest(checkpoint.origin)
+    for model in models.model_names():
+        for published in _published_for(model):
+            stem = Path(published.url).stem
+            if stem == checkpoint.origin.stem or digest.startswith(stem.rpartition("-")[2]):
+                checkpoint.notes.append(f"Taken for torchvision's {published}, with its preset")
+                return _with_preset(checkpoint, model, published)
+    return checkpoint
+
+
+def _published_for(model: str) -> Any:
+    with suppress(ValueError):  # a model that somebody else has registered
+        return get_model_weights(model)
+    return Enum("NoWeights", [])
+
+
+def _with_preset(checkpoint: Checkpoint, model: str, published: Any) -> Checkpoint:
     preset = published.transforms()
     settings = {
         "model": model,
@@ -61,9 +94,13 @@ def load_weights(weights: str | Path, model: str = "", averaged: bool = False) -
         "val_crop_size": preset.crop_size[0],
         "interpolation": preset.interpolation.value,
     }
-    return Checkpoint(
-        state, settings=settings, classes=list(imagenet_classes()), origin=Path(weights)
+    return replace(
+        checkpoint, settings=settings, normalisation=(tuple(preset.mean), tuple(preset.std))
     )
+
+
+def preset_of(checkpoint: Checkpoint) -> dict[str, Any]:
+    return {key: value for key, value in checkpoint.settings.items() if key in PRESET}
 
 
 def rebuild(
@@ -73,19 +110,51 @@ def rebuild(
     averaged: bool = False,
 ) -> Trained:
     """`model` and `variant` are needed only where the checkpoint cannot tell them."""
-    recorded, origin = checkpoint.settings, checkpoint.origin
+    recorded, origin = dict(checkpoint.settings), checkpoint.origin
+    if not checkpoint.format_version and recorded.get("model") not in models.model_names():
+        recorded.pop("model", None)  # another library's name for it
     for key, given in (("model", model), ("variant", variant)):
         if given is not None and recorded.get(key, given) != given:
             raise InputError(f"{origin} has {key} {recorded[key]}, not {given}. Leave out --{key}.")
     weights = _averaged_weights(checkpoint) if averaged else checkpoint.model
     try:
         name = model or recorded.get("model") or _recognise(weights)
-        variant = variant or recorded.get("variant") or models.detect_variant(name, weights)
+        weights, prefix = models.extract(name, weights)
+        checkpoint.notes += [f"The weights under '{prefix}' were taken"] * bool(prefix)
+        if not (variant := variant or recorded.get("variant")):
+            variant = models.detect_variant(name, weights)
+            if variant == "baseline" and "model" not in recorded:
+                checkpoint.notes.append(
+                    "The variant is assumed: reflect, replicate and partial-conv would look the "
+                    "same. Give --variant if it is one of those"
+                )
         outputs = models.count_classes(name, weights)
         built = models.build_pretrained(name, outputs, variant, weights)
     except InputError as error:
         raise InputError(f"{origin}: {error}") from None
-    return Trained(built, name, variant, outputs)
+    return Trained(built, name, variant, outputs, checkpoint)
+
+
+def initial_model(
+    config: TrainConfig, classes: Sequence[str], say: Callable[[str], object]
+) -> nn.Module:
+    """A new run's model. For one seed, all variants start from the same shared weights."""
+    torch.manual_seed(config.seed)
+    if config.weights is None:
+        return models.build_model(config.model, len(classes), config.variant)
+    start = load_weights(config.weights, config.model)
+    weights, prefix = models.extract(config.model, start.model)
+    fits = models.has_head(config.model, weights) and models.count_classes(
+        config.model, weights
+    ) == len(classes)
+    new_head = not fits or start.classes not in (None, list(classes))
+    model = models.build_pretrained(
+        config.model, len(classes), config.variant, weights, new_head=new_head
+    )
+    under = f", those under '{prefix}'" if prefix else ""
+    head = f"The head is new, for {len(classes):,} classes" if new_head else "The head is kept"
+    say(f"Loaded {len(weights)} of the {len(start.model)} tensors in {start.origin}{under}. {head}")
+    return model
 
 
 def _averaged_weights(checkpoint: Checkpoint) -> StateDict:
@@ -101,6 +170,8 @@ def _recognise(weights: StateDict) -> str:
         return {key: (w.shape[0], *w.shape[2:]) for key, w in state.items() if w.ndim == 4}
 
     for name in _PAPER_MODELS:
-        if kernels(models.build_skeleton(name).state_dict()) == kernels(weights):
+        if kernels(models.build_skeleton(name).state_dict()) == kernels(
+            models.extract(name, weights)[0]
+        ):
             return name
     raise InputError("The file does not name its model. Add --model NAME.")

@@ -38,6 +38,12 @@ class Group:
         if heard := self.sum([signal_number], dist.ReduceOp.MAX)[0]:
             raise Stopped(int(heard))
 
+    def gather(self, value: Any) -> list[Any]:
+        values = [value] * self.size
+        if self.size > 1:
+            dist.all_gather_object(values, value)
+        return values
+
     def on_leader(self, action: Callable[[], Result]) -> Result:
         """Run `action` once, and give all ranks its result or its error."""
         if self.size == 1:
@@ -91,9 +97,8 @@ def joined(group: Group, device: torch.device, url: str) -> Iterator[None]:
 
 
 def _require_own_gpus(group: Group, device: torch.device) -> None:
-    gpus: list[Any] = [None] * group.size
     uuid = torch.cuda.get_device_properties(device).uuid
-    dist.all_gather_object(gpus, f"GPU {uuid} of {socket.gethostname()}")
+    gpus = group.gather(f"GPU {uuid} of {socket.gethostname()}")
     for rank, gpu in enumerate(gpus):
         if (first := gpus.index(gpu)) != rank:
             raise InputError(

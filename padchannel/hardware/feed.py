@@ -18,7 +18,12 @@ _MAX_SECONDS_AHEAD = 0.5
 
 
 def build_loader(
-    index: Index, split: str, config: TrainConfig, device: torch.device, group: Group
+    index: Index,
+    split: str,
+    config: TrainConfig,
+    device: torch.device,
+    group: Group,
+    margin: int = 0,
 ) -> ImageLoader:
     preset: TrainPreset | EvalPreset
     if split == "train":
@@ -31,7 +36,9 @@ def build_loader(
             augmix_severity=config.augmix_severity,
         )
     else:
-        preset = EvalPreset(config.val_resize_size, config.val_crop_size, config.interpolation)
+        preset = EvalPreset(
+            config.val_resize_size, config.val_crop_size, config.interpolation, margin
+        )
     repeated = split == "train" and config.ra_sampler and group.size > 1
     return ImageLoader(
         index,

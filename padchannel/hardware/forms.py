@@ -12,10 +12,7 @@ from padchannel.caches import cache_folder
 from padchannel.config import Recipe
 from padchannel.hardware import fusing
 from padchannel.nn.layers import ExtraChannelConv2d
-from padchannel.runs.record import Form
-
-MEAN = (0.485, 0.456, 0.406)
-STD = (0.229, 0.224, 0.225)
+from padchannel.runs.record import IMAGENET_NORMALISATION, Form, Normalisation
 
 
 def fixed_form(device: torch.device) -> Form:
@@ -46,11 +43,13 @@ def place(model: nn.Module, device: torch.device, form: Form) -> nn.Module:
 class Classifier(nn.Module):
     """A placed model that takes the loader's uint8 images, or else normalised ones."""
 
-    def __init__(self, model: nn.Module, form: Form) -> None:
+    def __init__(
+        self, model: nn.Module, form: Form, normalisation: Normalisation = IMAGENET_NORMALISATION
+    ) -> None:
         super().__init__()
         self.model, self.layout, self.stock = model, _layout(form), form.stock_operators
         device = next(model.parameters()).device
-        self.mean, self.std = (torch.tensor(v, device=device).view(3, 1, 1) for v in (MEAN, STD))
+        self.mean, self.std = (torch.tensor(v, device=device).view(3, 1, 1) for v in normalisation)
 
     def normalise(self, images: Tensor) -> Tensor:
         images = images.contiguous(memory_format=self.layout)

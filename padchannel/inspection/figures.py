@@ -1,5 +1,6 @@
 """Pictures of how a network treats the border of its input."""
 
+from collections.abc import Mapping
 from math import ceil, sqrt
 
 import torch
@@ -42,33 +43,47 @@ def draw_pixel_use(steps: list[Step], title: str) -> Figure:
     return figure
 
 
-def draw_kernels(layer: ExtraChannelConv2d, title: str) -> Figure:
-    figure = Figure(figsize=(1 + 6 * len(layer.channel_names), 6.3), layout="constrained")
-    figure.suptitle(f"{title}: learned kernels, one tile per filter")
-    panels = figure.subplots(1, len(layer.channel_names), squeeze=False)[0]
-    kernels = layer.extra_weight.detach().float().unbind(1)
-    for axes, name, tiles in zip(panels, layer.channel_names, kernels, strict=True):
-        _draw_tiles(axes, tiles, "weight")
-        axes.set_title(f"{name} channel", size=10)
+def draw_kernels(stages: Mapping[str, ExtraChannelConv2d], title: str) -> Figure:
+    """A column for each stage of the layer, and a row for each added channel, on one scale."""
+    names = next(iter(stages.values())).channel_names
+    figure = Figure(figsize=(1 + 5.2 * len(stages), 0.5 + 4.6 * len(names)), layout="constrained")
+    figure.suptitle(f"{title}: the added kernels, one tile per filter")
+    panels = figure.subplots(len(names), len(stages), squeeze=False)
+    limit = max(layer.extra_weight.abs().max().item() for layer in stages.values())
+    for column, (stage, layer) in zip(panels.T, stages.items(), strict=True):
+        kernels = layer.extra_weight.detach().float().unbind(1)
+        for axes, name, tiles in zip(column, names, kernels, strict=True):
+            _draw_tiles(axes, tiles, "weight", limit)
+            axes.set_title(f"{name} channel, {stage}", size=10)
     return figure
 
 
-def draw_border_response(layer: ExtraChannelConv2d, title: str, image_size: int) -> Figure:
+def draw_border_response(
+    stages: Mapping[str, ExtraChannelConv2d], title: str, image_size: int
+) -> Figure:
+    layer = next(iter(stages.values()))
     # The response is flat away from the border, so a small image shows it larger. It ends on the
     # same phase of the stride as the real one, so that the far edges are right too.
     size = min(image_size, 4 * max(layer.kernel_size))
     size += (image_size - size) % max(layer.stride)
-    response = border_response(layer, size)
+    responses = {stage: border_response(each, size) for stage, each in stages.items()}
+    limit = max(response.abs().max().item() for response in responses.values())
+    strengths = {stage: each.square().mean(0).sqrt().numpy() for stage, each in responses.items()}
 
-    figure = Figure(figsize=(13, 6.3), layout="constrained")
-    figure.suptitle(f"{title}: what the added kernels give, less their value at the centre")
-    each, overall = figure.subplots(1, 2)
-    _draw_tiles(each, response, "change in the output")
-    each.set_title(f"One tile per filter, for an image of {size}×{size}", size=10)
-    strength = response.square().mean(0).sqrt().numpy()
-    figure.colorbar(overall.imshow(strength, vmin=0), shrink=0.8)
-    overall.set(xlabel="output column", ylabel="output row")
-    overall.set_title("Root mean square over the filters", size=10)
+    figure = Figure(figsize=(1 + 5.2 * len(stages), 9.5), layout="constrained")
+    figure.suptitle(
+        f"{title}: what the added kernels give, less their value at the centre", wrap=True
+    )
+    panels = figure.subplots(2, len(stages), squeeze=False)
+    for (each, overall), (stage, response) in zip(panels.T, responses.items(), strict=True):
+        _draw_tiles(each, response, "change in the output", limit)
+        each.set_title(
+            f"{stage.capitalize()}: a tile per filter, for a {size}×{size} image", size=10
+        )
+        top = max(strength.max() for strength in strengths.values())
+        figure.colorbar(overall.imshow(strengths[stage], vmin=0, vmax=top), shrink=0.8)
+        overall.set(xlabel="output column", ylabel="output row")
+        overall.set_title("Root mean square over the filters", size=10)
     return figure
 
 
@@ -80,11 +95,11 @@ def border_response(layer: ExtraChannelConv2d, size: int) -> Tensor:
     return output - output[:, height // 2, width // 2, None, None]
 
 
-def _draw_tiles(axes: Axes, tiles: Tensor, label: str) -> None:
+def _draw_tiles(axes: Axes, tiles: Tensor, label: str, limit: float) -> None:
     """Lay the tiles out in reading order, on one colour scale with white at zero."""
     count = len(tiles)
     across = ceil(sqrt(count))
-    limit = tiles.abs().max().item() or 1.0
+    limit = limit or 1.0
     for index, tile in enumerate(tiles.numpy()):
         row, column = divmod(index, across)
         box = (column, column + 0.9, row + 0.9, row)

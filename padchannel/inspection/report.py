@@ -1,10 +1,14 @@
 """What `inspect` says of a model: a row for each layer, the figures, and each variant's cost."""
 
+import copy
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
-from padchannel.errors import InputError
-from padchannel.evaluation.weights import Trained, load_weights, rebuild
+from padchannel.config import TrainConfig
+from padchannel.errors import InputError, PadChannelError
+from padchannel.evaluation.weights import Trained, initial_model, load_weights, rebuild
 from padchannel.files import replacing
 from padchannel.inspection.reach import (
     list_steps,
@@ -120,8 +124,10 @@ def _draw(folder: Path, name: str, steps: list[Step], trained: Trained | None) -
             key, layer = widened[0]
             title = f"{name} ({trained.variant}), {key}"
             size = next(step.input_size[0] for step in steps if step.layer == key)
-            drawn["mask-kernels.png"] = figures.draw_kernels(layer, title)
-            drawn["border-response.png"] = figures.draw_border_response(layer, title, size)
+            stages, remark = _stages(trained, key, layer)
+            yield remark
+            drawn["mask-kernels.png"] = figures.draw_kernels(stages, title)
+            drawn["border-response.png"] = figures.draw_border_response(stages, title, size)
         else:
             yield f"The variant '{trained.variant}' has no mask kernels to draw."
     for path in (folder / file_name for file_name in drawn):
@@ -131,6 +137,30 @@ def _draw(folder: Path, name: str, steps: list[Step], trained: Trained | None) -
         with replacing(folder / file_name) as file:
             figure.savefig(file, format="png", dpi=120, metadata={"Software": _SIGNATURE})
         yield f"Wrote {folder / file_name}"
+
+
+def _stages(trained: Trained, key: str, layer: Any) -> tuple[dict[str, Any], str]:
+    """Random kernels respond to the border too, so only their change shows what was learned."""
+    checkpoint, start = trained.checkpoint, None
+    if checkpoint.format_version and checkpoint.position[0] == len(checkpoint.history):
+        with suppress(PadChannelError):  # the weights that it began from may be gone
+            start = initial_model(
+                TrainConfig.of(checkpoint.settings), checkpoint.classes or (), str
+            )
+    if start is None:
+        stage = "as they are, learned or not"
+        return {stage: layer}, f"The kernels' start is unknown, so they are drawn {stage}."
+    stages = {
+        "at the start": start.get_submodule(key),
+        "now": layer,
+        "the change": copy.deepcopy(layer),
+    }
+    stages["the change"].weight.data -= stages["at the start"].weight.data
+    first, _, moved = (each.extra_weight.detach().norm() for each in stages.values())
+    return (
+        stages,
+        f"The added kernels began with a norm of {first:.3g}, and have moved by {moved:.3g}.",
+    )
 
 
 def _per_axis(values: Iterable[object]) -> str:

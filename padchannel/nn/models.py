@@ -1,5 +1,6 @@
 """torchvision's classifiers by name, in any variant, fresh or from saved weights."""
 
+import math
 import re
 from bisect import bisect_left
 from collections.abc import Mapping
@@ -12,7 +13,7 @@ import torchvision
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
-from padchannel.errors import InputError, suggest
+from padchannel.errors import InputError, some, suggest
 from padchannel.nn.convert import convert
 from padchannel.nn.tracing import trace
 from padchannel.registry import variant_names
@@ -39,13 +40,15 @@ def model_names() -> list[str]:
     return torchvision.models.list_models(torchvision.models)
 
 
-def build_model(name: str, num_classes: int = 1000, variant: str = "baseline") -> nn.Module:
+def build_model(
+    name: str, num_classes: int = 1000, variant: str = "baseline", **options: Any
+) -> nn.Module:
     """A freshly initialised classifier.
 
     The baseline's weights are drawn first, so after one `torch.manual_seed` all variants share
     them.
     """
-    return _convert(name, _build_baseline(name, num_classes), variant)
+    return _convert(name, _build_baseline(name, num_classes, options), variant)
 
 
 def build_skeleton(name: str, num_classes: int = 1000, variant: str = "baseline") -> nn.Module:
@@ -59,8 +62,8 @@ def build_pretrained(
 ) -> nn.Module:
     """A classifier with saved weights, either the baseline's or the variant's own.
 
-    Weights that the variant adds start at zero. The head is fresh if the classes differ in
-    number, or if `new_head` says that they differ otherwise.
+    Weights that the variant adds start at zero. The head is fresh if there is none, if the
+    classes differ in number, or if `new_head` says that they differ otherwise.
     """
     saved = _modernised(state_dict)
     saved_variant = detect_variant(name, saved)
@@ -69,9 +72,9 @@ def build_pretrained(
             f"These weights are for the variant '{saved_variant}', not '{variant}'. "
             f"Use --variant {saved_variant}, or a baseline's weights."
         )
-    model = build_model(name, num_classes, saved_variant)
+    model = build_model(name, num_classes, saved_variant, **_vit_size(saved))
     weights = model.state_dict()
-    if count_classes(name, saved) != num_classes or new_head:
+    if new_head or not has_head(name, saved) or count_classes(name, saved) != num_classes:
         saved |= {key: weights[key] for key in _head_keys(name)}
     _check_fit(name, weights, saved)
     # Updating the model's own dict keeps the version notes that some models insist on.
@@ -96,12 +99,36 @@ def detect_variant(name: str, state_dict: StateDict) -> str:
     return "baseline"
 
 
+def has_head(name: str, state_dict: StateDict) -> bool:
+    head = state_dict.get(_head_keys(name)[0])
+    return head is not None and head.dim() >= 2
+
+
 def count_classes(name: str, state_dict: StateDict) -> int:
     key = _head_keys(name)[0]
-    head = state_dict.get(key)
-    if not isinstance(head, Tensor) or head.dim() < 2:
-        raise InputError(f"These weights are not a {name}'s: they lack its last layer, '{key}'.")
-    return len(head)
+    if not has_head(name, state_dict):
+        raise InputError(
+            f"These weights are not a whole {name}'s: they lack its last layer, '{key}'."
+        )
+    return len(state_dict[key])
+
+
+def extract(name: str, state_dict: StateDict) -> tuple[dict[str, Tensor], str]:
+    """The model's own weights from those of a larger network, and the prefix that they had."""
+    first = next(iter(_kernel_shapes(name, "baseline")))
+    candidates = [key.removesuffix(first) for key in state_dict if f".{key}".endswith(f".{first}")]
+    shortest = min((prefix.count(".") for prefix in candidates), default=0)
+    prefix, *others = [p for p in candidates if p.count(".") == shortest] or [""]
+    if others:
+        raise InputError(
+            f"These weights hold several networks, under {some([prefix, *others])} "
+            "Save the one that you mean by itself."
+        )
+    own = {key.removeprefix(prefix): w for key, w in state_dict.items() if key.startswith(prefix)}
+    if not has_head(name, own):  # such as a projection that stands in its place
+        head = _head_keys(name)[0].rpartition(".")[0]
+        own = {key: weight for key, weight in own.items() if not key.startswith(f"{head}.")}
+    return own, prefix
 
 
 def check_image_size(name: str, variant: str, size: int) -> None:
@@ -118,12 +145,20 @@ def require_image_size(skeleton: nn.Module, title: str, size: int) -> None:
 
     if takes(size):
         return
-    usual = 224
+    usual = getattr(skeleton, "image_size", 224)
     refusal = f"{title} cannot take images of {size}×{size} pixels."
-    if size > usual:
+    if size > usual or hasattr(skeleton, "image_size"):
         raise InputError(f"{refusal} It is built for {usual}×{usual}.")
     smallest = bisect_left(range(usual), True, lo=size + 1, key=takes)
     raise InputError(f"{refusal} The smallest size that it can take is {smallest}.")
+
+
+def _vit_size(saved: StateDict) -> dict[str, int]:
+    """A ViT is built for one size of image, which its position embedding tells."""
+    if not {"encoder.pos_embedding", "conv_proj.weight"} <= saved.keys():
+        return {}
+    patches = math.isqrt(saved["encoder.pos_embedding"].shape[1] - 1)
+    return {"image_size": patches * saved["conv_proj.weight"].shape[-1]}
 
 
 def _check_name(name: str) -> None:
@@ -134,9 +169,9 @@ def _check_name(name: str) -> None:
         )
 
 
-def _build_baseline(name: str, num_classes: int) -> nn.Module:
+def _build_baseline(name: str, num_classes: int, options: dict[str, Any]) -> nn.Module:
     _check_name(name)
-    options = _INCEPTION_OPTIONS if name in _INCEPTIONS else {}
+    options = options | (_INCEPTION_OPTIONS if name in _INCEPTIONS else {})
     if torch.get_default_device().type != "meta":
         return torchvision.models.get_model(name, num_classes=num_classes, **options)
     # RegNet works out its widths with tensors, so only the weights may be without data.

@@ -13,11 +13,16 @@ from typing import Any
 import safetensors.torch
 import torch
 
-from padchannel.config import Recipe, TrainConfig, expand_shorthand
 from padchannel.errors import DamagedError, InputError, StalledError
 from padchannel.files import replacing
 from padchannel.runs.folder import Metrics
-from padchannel.runs.record import FORMAT_VERSION, check_version
+from padchannel.runs.foreign import foreign_entries
+from padchannel.runs.record import (
+    FORMAT_VERSION,
+    IMAGENET_NORMALISATION,
+    Normalisation,
+    check_version,
+)
 
 StateDict = dict[str, torch.Tensor]
 
@@ -41,7 +46,10 @@ class Checkpoint:
     format_version: int | None = None
     """None for a file that another program wrote."""
     origin: Path = Path()
-    """Where it was read from, which is not saved."""
+    """Where it was read from. Neither this nor what follows is saved."""
+    normalisation: Normalisation = IMAGENET_NORMALISATION
+    notes: list[str] = field(default_factory=list)
+    """What the user should know of how it was read."""
 
     def __post_init__(self) -> None:
         if "amp" in self.settings:  # the only type that some files' writers knew
@@ -50,7 +58,7 @@ class Checkpoint:
 
 def save_checkpoint(checkpoint: Checkpoint, path: Path) -> None:
     entries = vars(checkpoint) | {"format_version": FORMAT_VERSION}
-    del entries["origin"]
+    del entries["origin"], entries["normalisation"], entries["notes"]
     with replacing(path) as file:
         try:
             torch.save(entries, file)
@@ -60,19 +68,14 @@ def save_checkpoint(checkpoint: Checkpoint, path: Path) -> None:
 
 
 def load_checkpoint(path: Path) -> Checkpoint:
-    """Read ours, the reference script's, a bare state dict or a safetensors file."""
+    """Read ours, the reference script's, timm's, a bare state dict or a safetensors file."""
     if path.is_file() and zipfile.is_zipfile(path) and not is_intact(path):
         raise _damaged(path)
     entries = _read(path)
     if isinstance(entries, dict) and {"format_version", "position"} <= entries.keys():
         check_version(entries["format_version"], path)
         return Checkpoint(**entries, origin=path)
-    if _is_state_dict(entries):
-        return Checkpoint(model=_without_wrappers(entries), origin=path)
-    for key in ("model", "state_dict"):
-        if isinstance(entries, dict) and _is_state_dict(entries.get(key)):
-            return _from_reference(entries, entries[key], path)
-    raise InputError(f"{path} holds no model weights. Give a checkpoint or a state dict.")
+    return Checkpoint(**foreign_entries(entries, path), origin=path)
 
 
 def snapshot(state: Any) -> Any:
@@ -86,31 +89,12 @@ def snapshot(state: Any) -> Any:
     return copy.deepcopy(state)
 
 
-def _from_reference(entries: dict[str, Any], weights: StateDict, path: Path) -> Checkpoint:
-    arguments = entries.get("args")
-    given = vars(arguments) if isinstance(arguments, argparse.Namespace) else {}
-    kept = ("model", "pad_channel", "data_path", *Recipe.model_fields)
-    settings = expand_shorthand({name: given[name] for name in kept if name in given}, path)
-    if not given.get("distributed", True):
-        settings["world_size"] = 1
-    epoch = entries.get("epoch")
-    return Checkpoint(
-        model=_without_wrappers(weights),
-        optimizer=entries.get("optimizer"),
-        scaler=entries.get("scaler"),
-        model_ema=entries.get("model_ema"),
-        settings=TrainConfig.of(settings, path).model_dump(mode="json", exclude_unset=True),
-        position=(epoch + 1 if isinstance(epoch, int) else 0, 0),
-        origin=path,
-    )
-
-
 def _read(path: Path) -> Any:
     if not path.is_file():
         raise InputError(f"There is no checkpoint {path}. Check the path.")
     try:
         if path.suffix.lower() == ".safetensors":
-            return safetensors.torch.load_file(path)
+            return {"state_dict": safetensors.torch.load_file(path)}
         with (
             torch.serialization.safe_globals([argparse.Namespace, PosixPath]),
             warnings.catch_warnings(action="ignore"),
@@ -119,6 +103,12 @@ def _read(path: Path) -> Any:
     except Exception as error:  # torch raises a dozen types for bytes that it cannot parse
         if _is_the_disks(error):
             raise
+        if "legacy .tar format" in str(error):
+            raise InputError(
+                f"{path} is in torch's old tar format, which cannot be read without running code. "
+                "If you trust it, save it anew:\n"
+                "  torch.save(torch.load(FILE, weights_only=False), NEW)"
+            ) from None
         if isinstance(error, pickle.UnpicklingError) and "GLOBAL" in str(error):
             raise InputError(
                 f"{path} holds Python objects, and loading them could run code. "
@@ -152,19 +142,3 @@ def _damaged(path: Path) -> InputError:
         f"{path} is damaged, cut short or not a checkpoint. Restore it from a copy. In a run "
         "folder, the training command rebuilds it from what is sound."
     )
-
-
-def _is_state_dict(value: Any) -> bool:
-    return (
-        isinstance(value, dict)
-        and bool(value)
-        and all(isinstance(key, str) and torch.is_tensor(item) for key, item in value.items())
-    )
-
-
-def _without_wrappers(weights: StateDict) -> StateDict:
-    """Drop the prefixes that DataParallel and torch.compile add, in any order."""
-    for prefix in ("module.", "_orig_mod."):
-        if all(key.startswith(prefix) for key in weights):
-            return _without_wrappers({key[len(prefix) :]: item for key, item in weights.items()})
-    return weights

@@ -19,6 +19,11 @@ IMAGENET_SIZE = 1000, 1_281_167, 50_000
 DIVERGED = "Training diverged"
 _REPAIRED_IMAGES = 2
 
+Channels = tuple[float, float, float]
+Normalisation = tuple[Channels, Channels]
+"""The mean and the standard deviation, for pixels from 0 to 1."""
+IMAGENET_NORMALISATION: Normalisation = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+
 Record = TypeVar("Record", bound=BaseModel)
 
 
@@ -125,8 +130,12 @@ class Progress(BaseModel):
 
 
 def read_record(path: Path, kind: type[Record]) -> Record:
+    return parse_versioned(path.read_bytes(), kind, path)
+
+
+def parse_versioned(content: bytes, kind: type[Record], path: Path) -> Record:
     try:
-        values = json.loads(path.read_bytes())
+        values = json.loads(content)
         check_version(values["format_version"], path)
         return kind.model_validate(values)
     except InputError:

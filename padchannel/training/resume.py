@@ -1,6 +1,5 @@
 """Deciding where a run starts: its settings, its folder, its seed and its checkpoint."""
 
-import hashlib
 import secrets
 from collections.abc import Callable
 from contextlib import suppress
@@ -10,6 +9,7 @@ from typing import Any
 
 from padchannel.config import Launch, TrainConfig
 from padchannel.errors import DamagedError, InputError
+from padchannel.files import file_digest
 from padchannel.runs.checkpoint import Checkpoint, load_checkpoint
 from padchannel.runs.folder import (
     BEST,
@@ -82,7 +82,7 @@ def find_start(
     folder.check_continues(config, dataset)
     _check_continues(source, config, dataset, folder)
     # Another program's checkpoint records no seed, so its bytes identify it.
-    imported = _digest(source.origin) if source and not source.format_version else None
+    imported = file_digest(source.origin) if source and not source.format_version else None
     record, checkpoint = RunRecord(imported=imported), source
     if folder.holds_work():
         if source and imported and folder.record().imported != imported:
@@ -174,8 +174,3 @@ def _carry_best(checkpoint: Checkpoint, folder: RunWriter) -> None:
         with suppress(InputError):
             if load_checkpoint(file).history == history[:until_best]:
                 folder.copy(file, name)
-
-
-def _digest(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()

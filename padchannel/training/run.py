@@ -6,17 +6,17 @@ from dataclasses import dataclass
 from functools import partial
 
 import torch
-from torch import nn
 
 from padchannel.config import TrainConfig
 from padchannel.data.dataset import open_dataset
+from padchannel.data.index.classes import training_label_notes
 from padchannel.data.loader import ImageLoader
 from padchannel.errors import InputError
-from padchannel.evaluation.weights import load_weights
+from padchannel.evaluation.weights import initial_model
 from padchannel.hardware.devices import computing_on, describe_device, find_device
 from padchannel.hardware.distributed import Group, find_group, joined
 from padchannel.hardware.feed import build_loader
-from padchannel.nn.models import build_model, build_pretrained, build_skeleton, check_image_size
+from padchannel.nn.models import build_skeleton, check_image_size
 from padchannel.runs.checkpoint import Checkpoint
 from padchannel.runs.folder import best_epoch, within
 from padchannel.runs.writer import RunWriter, writing
@@ -84,7 +84,9 @@ def training_steps(
         )
         val_loader = stack.enter_context(build_loader(val_index, "val", config, device, group))
         _check_last_batch(config, train_loader)
-        model = _initial_model(config.but(weights=None) if start.checkpoint else config, classes)
+        model = initial_model(
+            config.but(weights=None) if start.checkpoint else config, classes, terminal.say
+        )
         group.on_leader(
             lambda: folder.check_room(checkpoint_bytes(model, config), config.model_ema)
         )
@@ -109,6 +111,8 @@ def training_steps(
         terminal.say(f"Run: {config.model}, {config.variant}, seed {config.seed}, in {folder.path}")
         terminal.say(f"Training data: {train_index.describe()}")
         terminal.say(f"Validation data: {val_index.describe()}")
+        for note in training_label_notes(train_index, val_index):
+            terminal.say(note)
         terminal.say(f"Device: {describe_device(device)}, with {train_loader.workers} workers")
         terminal.say(f"Form: {form}")
         if start.checkpoint:
@@ -149,18 +153,6 @@ def _check_last_batch(config: TrainConfig, loader: ImageLoader) -> None:
             f"too few for {config.model}'s batch norm at {side} pixels. "
             "Choose another --batch-size."
         ) from None
-
-
-def _initial_model(config: TrainConfig, classes: Sequence[str]) -> nn.Module:
-    """A new run's model. For one seed, all variants start from the same shared weights."""
-    torch.manual_seed(config.seed)
-    if config.weights is None:
-        return build_model(config.model, len(classes), config.variant)
-    start = load_weights(config.weights, config.model)
-    new_head = start.classes is not None and start.classes != list(classes)
-    return build_pretrained(
-        config.model, len(classes), config.variant, start.model, new_head=new_head
-    )
 
 
 @contextmanager

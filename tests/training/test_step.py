@@ -62,15 +62,15 @@ def test_skipping_vggs_pooling_changes_nothing(side):
 def test_validation_halves_a_batch_that_does_not_fit(device):
     model = TinyNet(3).to(device)
     predictor = Predictor(model, Form(), batch_size=6)
-    expected = torch.cat([logits for logits, _ in predictor([batch(device)] * 3)])
+    images, _ = next(predictor.joined([batch(device)] * 3))
+    expected = predictor(images)
 
     def fit_two(_, inputs):
         if len(inputs[0]) > 2:
             raise torch.OutOfMemoryError
 
     model.register_forward_pre_hook(fit_two)
-    logits = torch.cat([logits for logits, _ in predictor([batch(device)] * 3)])
-    torch.testing.assert_close(logits, expected, rtol=1e-2, atol=1e-3)
+    torch.testing.assert_close(predictor(images), expected, rtol=1e-2, atol=1e-3)
 
 
 @pytest.mark.parametrize("slow", ["loader", "step"])

@@ -22,7 +22,7 @@ _SIGNED_NUMBER = re.compile(r"[+-][\d.,]*%?( to [+-][\d.]+)?")
 
 
 def table_csv(table: Table) -> str:
-    return _csv([cell.translate(AS_ASCII) for cell in row] for row in (table.header, *table.rows))
+    return as_csv([cell.translate(AS_ASCII) for cell in row] for row in (table.header, *table.rows))
 
 
 def accuracy_csv(report: Report) -> str:
@@ -34,11 +34,11 @@ def accuracy_csv(report: Report) -> str:
             row |= {"group": section.group.name, "n": len(arm.runs)}
             row["incomplete_runs"] = sum(not run.complete for run in arm.runs)
             rows.append([row.get(column) for column in ACCURACY_COLUMNS])
-    return _csv(rows)
+    return as_csv(rows)
 
 
 def runs_csv(report: Report) -> str:
-    return _csv([RUN_COLUMNS, *run_rows(report)])
+    return as_csv([RUN_COLUMNS, *run_rows(report)])
 
 
 def run_rows(report: Report) -> Iterator[list[object]]:
@@ -56,7 +56,7 @@ def run_rows(report: Report) -> Iterator[list[object]]:
         yield row("", each.run, f"left out: {each.reason}")
 
 
-def _csv(rows: Iterable[Sequence[object]]) -> str:
+def as_csv(rows: Iterable[Sequence[object]]) -> str:
     text = io.StringIO()
     csv.writer(text, lineterminator="\n").writerows([_inert(cell) for cell in row] for row in rows)
     return text.getvalue()

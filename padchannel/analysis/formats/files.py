@@ -21,18 +21,18 @@ from padchannel.analysis.formats.manifest import replace_report
 from padchannel.analysis.formats.markdown import report_markdown, table_markdown
 from padchannel.analysis.formats.outline import outline, report_text
 from padchannel.analysis.names import numbered_apart, slug
-from padchannel.analysis.report import Report, Section, build_report
-from padchannel.analysis.run import Options
+from padchannel.analysis.report import Report, Section
 from padchannel.analysis.table import DASH, Chart
 
 
-def publish_report(paths: Sequence[Path], out: Path | None, options: Options | None = None) -> None:
-    """Print the tables for the runs in `paths` and, given `out`, write the whole report there."""
-    report = build_report(paths, options or Options())
+def publish_report(
+    report: Report, out: Path | None, extra: Mapping[str, str] | None = None
+) -> None:
+    """Print the tables and, given `out`, write the whole report there, with any `extra` files."""
     text = report_text(report, shutil.get_terminal_size().columns)
     try:
         if out is not None:  # Written first, so that `| head` cannot lose the files.
-            replace_report(out, report_files(report))
+            replace_report(out, report_files(report, extra or {}))
             text += f"\n\nTables and figures: {out / 'report.html'}"
     finally:
         # A name that the terminal's encoding lacks is no reason to show nothing.
@@ -40,13 +40,13 @@ def publish_report(paths: Sequence[Path], out: Path | None, options: Options | N
         print(text.encode(encoding, "backslashreplace").decode(encoding))
 
 
-def report_files(report: Report) -> dict[str, bytes]:
+def report_files(report: Report, extra: Mapping[str, str]) -> dict[str, bytes]:
     """Each file's content by its path. With several groups, each has a folder of its own."""
     from padchannel.analysis.figures import draw_figures  # matplotlib is slow to import
 
     slugs = numbered_apart(slug(section.group.name) for section in report.sections)
     folders = [f"{name}/" for name in slugs] if len(slugs) != 1 else [""]
-    texts = {"accuracy.csv": accuracy_csv(report), "runs.csv": runs_csv(report)}
+    texts = {"accuracy.csv": accuracy_csv(report), "runs.csv": runs_csv(report), **extra}
     places = list(zip(report.sections, folders, strict=True))
     charts = {each.group.name: draw_figures(each.arms, each.races, to) for each, to in places}
     for section, folder in places:

@@ -92,6 +92,8 @@ def _decode_with_pillow(data: bytearray) -> Image.Image:
             if data.startswith(jpeg.START) and jpeg.has_gap(data):
                 raise InputError("it is truncated or damaged")
             image.load()
+            if image.mode.startswith(("I", "F")):  # Pillow's `convert` would clip these to white
+                return _with_eight_bits(image).convert("RGB")
             return image if image.mode == "RGB" else image.convert("RGB")
     except UnidentifiedImageError as error:
         raise InputError("it is not an image, or its header is damaged") from error
@@ -99,3 +101,10 @@ def _decode_with_pillow(data: bytearray) -> Image.Image:
         raise
     except Exception as error:  # Pillow's plugins raise all kinds on damaged files.
         raise InputError(str(error).rstrip(".")) from error
+
+
+def _with_eight_bits(image: Image.Image) -> Image.Image:
+    samples = np.asarray(image)
+    if image.mode == "F" or samples.min() < 0 or samples.max() > 0xFFFF:
+        raise InputError("its samples are neither 8-bit nor 16-bit whole numbers")
+    return Image.fromarray((samples >> 8).astype(np.uint8))

@@ -8,6 +8,8 @@ from functools import cache
 from importlib.resources import files
 from pathlib import Path
 
+import numpy as np
+
 from padchannel.data.index.table import WORDNET_ID, Entry, Index
 from padchannel.errors import InputError, some
 
@@ -74,29 +76,81 @@ def imagenet_classes() -> tuple[str, ...]:
 
 
 def label_for_model(
-    index: Index, outputs: int, classes: list[str] | None, class_order: str | None
-) -> Index:
-    """`classes` names the model's outputs, where its checkpoint says what they are."""
-    if classes is not None:
-        return index.with_classes(classes)
-    names, imagenet = index.classes, imagenet_classes()
-    if outputs == len(imagenet) and not set(names).isdisjoint(imagenet):
-        return index.with_classes(imagenet)
+    index: Index, outputs: int, classes: Sequence[str] | None, class_order: str | None
+) -> tuple[Index, list[str]]:
+    """The samples labelled by the model's outputs, and what the user should know of that.
 
-    if all(name.isdecimal() for name in names):
-        everyone = [str(number) for number in range(outputs)]
-        numeric = everyone if set(names) <= set(everyone) else sorted(names, key=int)
-        if class_order is None and not index.numbered and numeric != sorted(numeric):
+    `classes` names the outputs, where the checkpoint says what they are.
+    """
+    names, imagenet = index.classes, imagenet_classes()
+    numbered = all(name.isdecimal() for name in names)
+    if classes is None and outputs == len(imagenet) and not set(names).isdisjoint(imagenet):
+        classes = imagenet
+    if classes is None:
+        names = _by_number(index, outputs, class_order) if numbered else names
+        if len(names) != outputs:
             raise InputError(
-                "The classes are numbers, and the checkpoint does not say how it ordered them. Add "
-                "--class-order numeric (2 before 10), or --class-order text (10 before 2, as "
-                "torchvision's ImageFolder sorts them)."
+                f"The model has {outputs:,} outputs and does not name them, but {index.root} has "
+                f"{len(names):,} classes ({some(names)}). Give a dataset with all of its classes, "
+                "or name ImageNet's folders by their WordNet ids."
             )
-        names = tuple(sorted(numeric) if class_order == "text" else numeric)
-    if len(names) != outputs:
-        raise InputError(
-            f"The model has {outputs:,} outputs and does not name them, but {index.root} has "
-            f"{len(names):,} classes ({some(names)}). Give a dataset with all of its classes, or "
-            "name ImageNet's folders by their WordNet ids."
+        labelled = index.with_classes(names)
+    elif numbered and not any(name.isdecimal() for name in classes):
+        # ImageNet's numbers are known, as ImageNetV2 uses them. Any others need the user's word.
+        known = "numeric" if tuple(classes) == imagenet or index.numbered else None
+        if not (class_order := class_order or known):
+            raise InputError(
+                f"The classes in {index.root} are numbers, and the model's are {some(classes)}. "
+                "If class N is the model's output N, add --class-order numeric."
+            )
+        labelled = index.with_classes(_numbers(index, outputs, class_order))
+        labelled = replace(labelled, classes=tuple(classes))
+    else:
+        return index.with_classes(classes), []
+
+    notes = _misnumbered(index, labelled)
+    if numbered and len(index.classes) < outputs:
+        notes.append(
+            f"The {len(index.classes):,} numbered classes are taken for some of the model's "
+            f"{outputs:,} outputs. If they are another dataset's numbers, the score means nothing"
         )
-    return index.with_classes(names)
+    return labelled, notes
+
+
+def training_label_notes(train: Index, val: Index) -> list[str]:
+    notes = _misnumbered(train, train)
+    if lacking := [val.classes[n] for n in np.flatnonzero(val.class_counts() == 0)]:
+        notes.append(f"Validation has no images of {len(lacking):,} classes: {some(lacking)}")
+    return notes
+
+
+def _by_number(index: Index, outputs: int, class_order: str | None) -> tuple[str, ...]:
+    """For a model that does not name its outputs."""
+    within = max(map(int, index.classes)) < outputs
+    numeric = _numbers(index, outputs, "numeric") if within else sorted(index.classes, key=int)
+    if class_order is None and not index.numbered and numeric != sorted(numeric):
+        raise InputError(
+            "The classes are numbers, and the checkpoint does not say how it ordered them. Add "
+            "--class-order numeric (2 before 10), or --class-order text (10 before 2, as "
+            "torchvision's ImageFolder sorts them)."
+        )
+    return tuple(sorted(numeric) if class_order == "text" else numeric)
+
+
+def _numbers(index: Index, outputs: int, class_order: str) -> list[str]:
+    """Each output's number, spelt as the dataset spells it, such as 007."""
+    spelt, width = {int(name): name for name in index.classes}, min(map(len, index.classes))
+    padded = any(len(name) > 1 and name.startswith("0") for name in index.classes)
+    numbers = [spelt.get(n, str(n).zfill(width * padded)) for n in range(outputs)]
+    return sorted(numbers) if class_order == "text" else numbers
+
+
+def _misnumbered(index: Index, labelled: Index) -> list[str]:
+    if not all(name.isdecimal() for name in index.classes):
+        return []
+    own, first = np.unique(index.labels, return_index=True)
+    pairs = zip((index.classes[label] for label in own), labelled.labels[first], strict=True)
+    wrong = [f"{name} has label {label}" for name, label in pairs if int(name) != label]
+    return [f"Numbered classes do not have their own numbers as labels: {some(wrong, 3)}"] * bool(
+        wrong
+    )

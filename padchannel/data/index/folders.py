@@ -2,11 +2,20 @@
 
 import os
 from collections.abc import Iterator
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
 from padchannel.data.index.label_lists import LabelList
-from padchannel.data.index.table import Entry, Index, Source, Watch, is_clutter, is_image
+from padchannel.data.index.table import (
+    WORDNET_ID,
+    Entry,
+    Index,
+    Source,
+    Watch,
+    is_clutter,
+    is_image,
+)
 from padchannel.errors import InputError, some
 
 MAX_DEPTH = 32
@@ -40,6 +49,7 @@ def class_folders(layout: str, root: Path) -> Source:
     def scan(watch: Watch) -> Index:
         watch(root)
         classes = _class_names(root)
+        _refuse_datasets_as_classes(root, classes)
         samples = (Entry(path, name) for name in classes for path in _walk(root, name, watch))
         return Index.build(layout, root, samples, classes=classes)
 
@@ -69,6 +79,28 @@ def _class_names(root: Path) -> list[str]:
             f"{root} has links that lead nowhere: {some(broken)}. Mend or remove them."
         )
     return listing.folders
+
+
+def _refuse_datasets_as_classes(root: Path, classes: list[str]) -> None:
+    """A class may have subfolders. ImageNet-C's severities, which have classes, are no classes."""
+    listings = [list_folder(root / name) for name in classes[:3]]
+    if not listings or any(listing.images or not listing.folders for listing in listings):
+        return
+    files = [
+        sorted(path.partition("/")[2] for path in islice(_walk(root, name, str), 100))
+        for name in classes[:3]
+    ]
+    inner = listings[0].folders
+    wordnet = WORDNET_ID.search("".join(files[0][:1]).rpartition("/")[0]) and not WORDNET_ID.search(
+        classes[0]
+    )
+    alike = len(listings) > 1 and len(inner) > 1 and all(each.folders == inner for each in listings)
+    if wordnet or (alike and (len(inner) > len(classes) or files[0] == files[1])):
+        raise InputError(
+            f"The folders in {root} hold class folders of their own ({some(inner, 3)}), so they "
+            f"are datasets and not classes. Give one of them, such as {root / classes[0]}. If they "
+            "are classes, move their images out of those subfolders."
+        )
 
 
 def _walk(root: Path, name: str, watch: Watch, above: tuple[Path, ...] = ()) -> Iterator[str]:

@@ -72,7 +72,7 @@ def _within(values: np.ndarray, start: int, stop: int) -> bool:
     return bool(start <= values.min() and values.max() < stop)
 
 
-_SCANNERS_VERSION = 1  # Raise this when a scanner would index the same files differently.
+_SCANNERS_VERSION = 2  # Raise this when a scanner would index the same files differently.
 
 
 def cached_scan(source: Source) -> Index:

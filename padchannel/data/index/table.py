@@ -120,6 +120,9 @@ class Index:
         classes = "numbered classes" if self.numbered else "classes"
         return f"{self.layout}, {len(self.classes):,} {classes}, {len(self):,} images"
 
+    def class_counts(self) -> np.ndarray:
+        return np.bincount(self.labels, minlength=len(self.classes))
+
     def with_classes(self, names: Sequence[str]) -> Self:
         """The same samples, each labelled by the place of its class in `names`."""
         label_of = {name: label for label, name in enumerate(names)}

@@ -180,7 +180,8 @@ class _Bench:
     def _validation(self) -> Iterator[Batch]:
         size = self.config.batch_size
         predictor = Predictor(self.learner.model, self.learner.form, size)
-        return predictor(Feed(repeat(self._batch(0, size, self.config.val_crop_size)), self.device))
+        batches = predictor.joined(repeat(self._batch(0, size, self.config.val_crop_size)))
+        return ((predictor(images), labels) for images, labels in batches)
 
     def _batch(self, seed: int, size: int, side: int | None = None) -> Batch:
         """Blotches in the colour of their class, laid out as the loader's images are.

@@ -123,7 +123,7 @@ def test_labels_for_weights_that_name_no_classes(tmp_path):
     def labels(classes, outputs, order=None):
         root = tmp_path / f"{len(list(tmp_path.iterdir()))}"
         index = open_split(make_dataset(root, classes, train=1, val=1), "val")
-        relabelled = label_for_model(index, outputs, None, order)
+        relabelled, _ = label_for_model(index, outputs, None, order)
         pairs = zip(index.labels, relabelled.labels, strict=True)
         found = {index.classes[old]: new for old, new in pairs}
         return [found[name] for name in classes]
@@ -159,13 +159,8 @@ def test_fine_tuning_on_other_classes_gets_a_new_head(run, train, tmp_path):
     assert not torch.equal(new["fc.weight"], before["fc.weight"])
 
 
-def test_a_published_resnet18_has_its_known_accuracy(shared_data, evaluate):
-    hub = pytest.importorskip("huggingface_hub")
-    try:
-        file = hub.hf_hub_download("timm/resnet18.a1_in1k", "model.safetensors")
-    except OSError as error:
-        pytest.skip(f"cannot download timm/resnet18.a1_in1k: {error}")
-    line = evaluate(file, "--data-path", shared_data / "imagenet-sample")
+def test_a_published_resnet18_has_its_known_accuracy(shared_data, published_resnet18, evaluate):
+    line = evaluate(published_resnet18, "--data-path", shared_data / "imagenet-sample")
     assert line.endswith("Acc@1 82.800 Acc@5 94.800")
 
 

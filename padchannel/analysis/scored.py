@@ -1,0 +1,129 @@
+"""A report on runs that were scored image by image, on some test set and under some probes."""
+
+from collections.abc import Hashable, Sequence
+from dataclasses import replace
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+import pandas as pd
+
+from padchannel.analysis import statistics
+from padchannel.analysis.comparison import Arm
+from padchannel.analysis.formats.csv_files import as_csv
+from padchannel.analysis.formats.files import publish_report
+from padchannel.analysis.report import Section, report_on
+from padchannel.analysis.run import Options, Run
+from padchannel.analysis.table import Table, change, interval, percent, probability
+
+_COLUMNS = {
+    "no-border": "top1_no_border",
+    "fake-border": "top1_fake_border",
+    "shift": "survives_shift",
+}
+_SHIFT_MEASURE = "Share of top-1 predictions that survive a shift"
+
+
+class Scored:
+    """It keeps a sum over each arm's runs for each image, so it does not grow with the runs."""
+
+    def __init__(self, probes: Sequence[str], restrict_classes: bool) -> None:
+        self._probes, self._restrict = probes, restrict_classes
+        self._runs: list[Run] = []
+        self._unprobed: dict[str, float] = {}
+        self._sums: dict[Hashable, pd.DataFrame] = {}
+
+    def add(self, run: Run, table: pd.DataFrame, test_set: str) -> None:
+        restricted = self._restrict and "top1_restricted" in table
+        test_set += ", with only its own classes competing" * restricted
+        columns = {"": "top1_restricted" if restricted else "top1"}
+        for probe, column in (columns | {probe: _COLUMNS[probe] for probe in self._probes}).items():
+            scores = 100 * table[column].astype(float)
+            conditions = replace(
+                run.conditions,
+                settings={**run.conditions.settings, **({"probe": probe} if probe else {})},
+                test_set=test_set,
+                measure=_SHIFT_MEASURE if probe == "shift" else "Top-1 accuracy on the test set",
+                full_imagenet=False,
+            )
+            self._runs.append(
+                replace(run, conditions=conditions, best=scores.mean(), curve={}, lengths=())
+            )
+            self._unprobed.setdefault(run.source, scores.mean())
+            key = conditions.key, run.model, run.variant
+            sums = pd.DataFrame({"sum": scores, "squares": scores**2}).set_index(table["class"])
+            self._sums[key] = self._sums.get(key, 0) + sums
+
+    def publish(self, out: Path | None, notes: list[str]) -> None:
+        report = report_on(self._runs, notes, Options())
+        rows: list[Sequence[object]] = [("group", "model", "variant", "class", "images", "top1")]
+        for section in report.sections:
+            for table in (self._over_images(section), self._probe_table(section)):
+                section.tables += [table] * bool(table.rows)
+            for arm in section.arms:
+                by_class = (
+                    self._of(section, arm)["sum"]
+                    .groupby("class", observed=True)
+                    .agg(["size", "mean"])
+                )
+                names = section.group.name, arm.model, arm.variant
+                rows += [
+                    (*names, c, n, mean / len(arm.runs)) for c, n, mean in by_class.itertuples()
+                ]
+        publish_report(report, out, {"classes.csv": as_csv(rows)})
+
+    def _of(self, section: Section, arm: Arm) -> pd.DataFrame:
+        return self._sums[section.group.conditions.key, arm.model, arm.variant]
+
+    def _over_images(self, section: Section) -> Table:
+        rows = []
+        for each in section.comparisons.values():
+            sides: list[Any] = [
+                (arm.best, *self._of(section, arm).to_numpy().T)
+                for arm in (each.arm, each.baseline)
+            ]
+            both = statistics.seeds_and_images_test(*sides)
+            cells = interval(each.test), interval(both), probability(both.p_value if both else None)
+            rows.append([each.arm.title, change(each.mean_diff), *cells])
+        header = ["Architecture", "Gain", "Over seeds", "Over seeds and images", "p"]
+        note = "95% intervals. The wider one, and p, also allow for another sample of test images."
+        return Table("images", "The gain over seeds and images", header, rows, [note])
+
+    def _probe_table(self, section: Section) -> Table:
+        def changes(arm: Arm) -> list[float]:
+            return [
+                best - self._unprobed[run.source]
+                for run, best in zip(arm.runs, arm.best, strict=True)
+            ]
+
+        rows, probe = [], section.group.conditions.settings.get("probe")
+        for arm in section.arms if probe and probe != "shift" else []:
+            cells = [
+                percent(arm.mean - fmean(changes(arm))),
+                percent(arm.mean),
+                change(fmean(changes(arm))),
+            ]
+            versus = section.comparisons.get((arm.model, arm.variant))
+            theirs = changes(versus.baseline) if versus else []
+            test = statistics.student_test(changes(arm), theirs)
+            less = change(fmean(changes(arm)) - fmean(theirs) if theirs else None)
+            rows.append(
+                [
+                    arm.title,
+                    *cells,
+                    less,
+                    interval(test),
+                    probability(test.p_value if test else None),
+                ]
+            )
+        header = [
+            "Architecture",
+            "Unprobed",
+            "Probed",
+            "Change",
+            "Less baseline's",
+            "95% interval",
+            "p",
+        ]
+        note = "p is one-sided: that the variant loses less than the baseline does."
+        return Table("probe", "Beside the unprobed score", header, rows, [note])
