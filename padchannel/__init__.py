@@ -3,6 +3,8 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from padchannel.registry import register_model, register_variant
+
 if TYPE_CHECKING:
     from padchannel.data.loader import ImageLoader
     from padchannel.evaluation.portable import load_model
@@ -10,7 +12,15 @@ if TYPE_CHECKING:
     from padchannel.nn.geometry import output_size
     from padchannel.nn.variants.pad_channel import PadChannelConv2d
 
-__all__ = ["ImageLoader", "PadChannelConv2d", "convert", "load_model", "output_size"]
+__all__ = [
+    "ImageLoader",
+    "PadChannelConv2d",
+    "convert",
+    "load_model",
+    "output_size",
+    "register_model",
+    "register_variant",
+]
 
 # Imported on first use, so that help, status and statistics start without torch.
 _MODULES = {

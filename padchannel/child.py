@@ -14,6 +14,7 @@ from multiprocessing.connection import Connection
 from typing import Any
 
 from padchannel.errors import PadChannelError, StalledError, Stopped, explain
+from padchannel.registry import load_plugin, plugins
 from padchannel.signals import STOP_SIGNALS, blocking, interrupting
 from padchannel.terminal import duration
 from padchannel.watchdog import alive
@@ -38,7 +39,9 @@ class Child:
     def __init__(self, task: str, *arguments: object) -> None:
         _start_server(task.partition(":")[0])
         self.connection, theirs = _CONTEXT.Pipe()
-        self._process = _CONTEXT.Process(target=_serve, args=(theirs, task, arguments))
+        self._process = _CONTEXT.Process(
+            target=_serve, args=(theirs, task, arguments, list(plugins))
+        )
         self._process.start()
         theirs.close()
         self._pid = self._process.pid or 0
@@ -100,7 +103,9 @@ def _start_server(module: str) -> None:
         forkserver.ensure_running()
 
 
-def _serve(connection: Connection, task: str, arguments: tuple[object, ...]) -> None:
+def _serve(
+    connection: Connection, task: str, arguments: tuple[object, ...], loaded: list[str]
+) -> None:
     sending = threading.Lock()
 
     def send(message: object) -> None:
@@ -125,6 +130,8 @@ def _serve(connection: Connection, task: str, arguments: tuple[object, ...]) -> 
         with interrupting():
             threading.Thread(target=pulse_until_stopped_or_orphaned, daemon=True).start()
             signal.pthread_sigmask(signal.SIG_UNBLOCK, STOP_SIGNALS)
+            for plugin in loaded:
+                load_plugin(plugin)
             value = pkgutil.resolve_name(task)(*arguments)
     except Stopped as stopped:
         error = stopped

@@ -1,6 +1,8 @@
 """Every training setting, declared once. Flags, YAML keys and help all come from here."""
 
+import hashlib
 import os
+import re
 from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, get_args
@@ -36,6 +38,36 @@ Amount = Annotated[float, Field(ge=0)]
 Share = Annotated[float, Field(ge=0, le=1)]
 
 
+class ClassList(tuple[str, ...]):
+    def __str__(self) -> str:
+        return f"{len(self)} listed ({hashlib.sha256(repr(self).encode()).hexdigest()[:6]})"
+
+
+ClassNames = Annotated[
+    tuple[str, ...],
+    Field(min_length=1),
+    AfterValidator(lambda names: ClassList(sorted(set(names)))),
+]
+MAX_LIST_BYTES = 16_000_000
+
+
+def _listed_classes(value: Any) -> Any:
+    """A file stands for its names, so that the recipe holds wherever that file goes."""
+    if not isinstance(value, str | Path) or re.fullmatch(r"[+-]?[\d.]*", str(value)):
+        return value or None
+    path = Path(value).expanduser()
+    if not path.is_file() or path.stat().st_size > MAX_LIST_BYTES:
+        raise ValueError("should be a number, or a file of up to 16 MB that lists classes")
+    text = re.sub(r"(?m)^\s*#.*", "", path.read_text("utf-8-sig", "replace"))
+    if "\0" in text:
+        raise ValueError("should be saved as UTF-8")
+    # WordNet ids are found among any text. Other names stand one to a line, or between commas.
+    names = re.findall(r"(?<![a-z\d])n\d{8}(?!\d)", text.lower())
+    return names or [
+        name for part in re.split(r"[\n,;\t]", text) if (name := part.strip().strip("\"'"))
+    ]
+
+
 def setting(default: Any, help: str, *aliases: str) -> Any:
     return Field(default, description=help, json_schema_extra={"aliases": list(aliases)})
 
@@ -47,8 +79,11 @@ class Settings(BaseModel):
 class Subject(Settings):
     """What is trained"""
 
-    model: Annotated[str, AnyCase, Field(pattern=r"^\w+$")] = setting(
-        "resnet18", "a torchvision classifier"
+    plugin: Annotated[str | None, EmptyIsUnset] = setting(
+        None, "a Python file or module that registers models and variants; only the flag runs it"
+    )
+    model: Annotated[str, AnyCase, Field(pattern=r"^(timm/\w[\w.-]*|\w[\w-]*)$")] = setting(
+        "resnet18", "a torchvision classifier, timm/NAME, or a plugin's model"
     )
     variant: str = setting("baseline", f"padding method: {', '.join(variant_names())}")
     seed: Annotated[int, Field(ge=0, lt=2**32)] | None = setting(
@@ -57,10 +92,13 @@ class Subject(Settings):
 
     @field_validator("variant")
     @classmethod
-    def _known_variant(cls, typed: str) -> str:
+    def _known_variant(cls, typed: str, info: ValidationInfo) -> str:
         name = typed.lower().replace("_", "-")
-        if name not in (known := variant_names()):
-            raise ValueError(f"should be one of {', '.join(known)}.{suggest(name, known)}")
+        # A run names the plugin that it needs, and can be read without it.
+        of_a_plugin = info.data.get("plugin") and re.fullmatch(r"[\w-]+", name)
+        if name not in (known := variant_names()) and not of_a_plugin:
+            hint = suggest(name, known) or " Others need --plugin."
+            raise ValueError(f"should be one of {', '.join(known)}.{hint}")
         return name
 
 
@@ -70,12 +108,17 @@ class Recipe(Settings):
     epochs: Count = setting(90, "epochs to train; a step schedule can be extended later")
     batch_size: Count = setting(32, "images in a batch, for each process", "-b")
     weights: Annotated[str | None, EmptyIsUnset] = setting(
-        None, "start from a torchvision weights name, such as IMAGENET1K_V1, or a checkpoint file"
+        None, "start from published weights, such as DEFAULT or IMAGENET1K_V1, or from a file"
     )
     amp: bool = setting(False, "mixed precision")
     amp_dtype: Annotated[Literal["float16", "bfloat16"], AnyCase] = setting(
         "float16", "type of the mixed precision, which giving this switches on"
     )
+
+    classes: Annotated[Count | ClassNames | None, BeforeValidator(_listed_classes)] = setting(
+        None, "only a fixed choice of this many classes, or those that a file lists"
+    )
+    images_per_class: Count | None = setting(None, "only this many training images of each class")
 
     opt: Annotated[Literal["sgd", "sgd_nesterov", "rmsprop", "adamw"], AnyCase] = setting(
         "sgd", "optimiser"
@@ -208,7 +251,7 @@ class TrainConfig(Launch, Recipe, Subject):
 
         Epochs may grow, or go back as far as the shortest of the run's earlier `lengths`.
         """
-        fixed = [*Subject.model_fields, *Recipe.model_fields]
+        fixed = ["model", "variant", "seed", *Recipe.model_fields]
         # The cosine's length and the moving average's rate both depend on the epoch count.
         extensible = self.lr_scheduler != "cosineannealinglr" and not self.model_ema
         if extensible and self.epochs >= min([earlier.epochs, *lengths]):

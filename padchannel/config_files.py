@@ -6,7 +6,7 @@ from typing import Any
 
 import yaml
 
-from padchannel.config import TrainConfig, aliases, expand_shorthand
+from padchannel.config import Recipe, TrainConfig, aliases, expand_shorthand
 from padchannel.errors import InputError, suggest
 
 MAX_BYTES = 1_000_000
@@ -54,12 +54,12 @@ def find_config(name: str | Path, beside: Path = Path()) -> Path:
 def read_config(name: str | Path, extra_keys: Collection[str] = ()) -> dict[str, Any]:
     """The checked settings that a file gives, over those of the files that it `extends`.
 
-    The values of `extra_keys` are passed on as text, or as lists of text.
+    The values of `extra_keys` are passed on as text, or as lists or a mapping of that.
     """
     path = first = find_config(name)
     values: dict[str, Any] = {}
     for _ in range(MAX_EXTENDS):
-        layer = expand_shorthand(_read_mapping(path, [*_KEYS, *extra_keys]), path)
+        layer = expand_shorthand(_read_mapping(_compose(path), path, [*_KEYS, *extra_keys]), path)
         parent = layer.pop("extends", None)
         extra = {key: layer.pop(key) for key in extra_keys if key in layer}
         values = TrainConfig.of(layer, path).model_dump(exclude_unset=True) | extra | values
@@ -69,28 +69,36 @@ def read_config(name: str | Path, extra_keys: Collection[str] = ()) -> dict[str,
     raise InputError(f"{first}: 'extends' loops, or leads through over {MAX_EXTENDS} files.")
 
 
-def _read_mapping(path: Path, known: list[str]) -> dict[str, Any]:
+def _read_mapping(
+    document: yaml.Node | None, path: Path, known: list[str], depth: int = 1
+) -> dict[str, Any]:
     """Keys and values as typed. The settings' own types, not YAML's, decide what `1e-4` is."""
-    document = _compose(path)
     if not isinstance(document, yaml.MappingNode):
-        raise InputError(f"{path} holds no settings. Write one 'key: value' on each line.")
+        subject = path if depth == 1 else f"{path}: the sweep"
+        raise InputError(f"{subject} holds no settings. Write one 'key: value' on each line.")
     values: dict[str, Any] = {}
     for key_node, value_node in document.value:
         where = f"{path}, line {key_node.start_mark.line + 1}"
         typed = str(_value(key_node, where))
         key = typed.strip().lower().lstrip("-").replace("-", "_").replace(" ", "_")
         key = _KEY_OF_ALIAS.get(key, key)
-        if key in ("models", "variants", "seeds") and key not in known:
+        if depth > 1 and key in _KEYS and key not in known:
+            raise InputError(f"{where}: '{key}' is not part of the recipe, so it cannot be swept.")
+        if depth == 1 and key in ("models", "variants", "seeds", "sweep") and key not in known:
+            single = "one value of each setting" if key == "sweep" else f"'{key[:-1]}'"
             raise InputError(
                 f"{where}: '{key}' belongs in a study file, for `padchannel study`. "
-                f"A single run takes '{key[:-1]}'."
+                f"A single run takes {single}."
             )
         if key not in known:
             hint = " Did you mean 'lr'?" if key == "learning_rate" else suggest(key, known)
             raise InputError(f"{where}: unknown key '{typed}'.{hint or ' See --help for all.'}")
         if key in values:
             raise InputError(f"{where}: duplicate key '{key}'. Keep one of the two.")
-        values[key] = _value(value_node, where)
+        if key == "sweep":
+            values[key] = _read_mapping(value_node, path, list(Recipe.model_fields), depth=2)
+        else:
+            values[key] = _value(value_node, where, depth)
     return values
 
 
@@ -125,10 +133,10 @@ def _check_depth(content: bytes, path: Path) -> None:
             raise InputError(f"{path} is nested too deeply. Settings are a flat list of keys.")
 
 
-def _value(node: yaml.Node, where: str) -> Any:
+def _value(node: yaml.Node, where: str, depth: int = 1) -> Any:
     if isinstance(node, yaml.ScalarNode):
         unset = node.tag.endswith(":null") or node.value.lower() == "none"
         return None if unset else node.value
-    if all(isinstance(item, yaml.ScalarNode) for item in node.value):
-        return [_value(item, where) for item in node.value]
+    if depth and isinstance(node, yaml.SequenceNode):
+        return [_value(item, where, depth - 1) for item in node.value]
     raise InputError(f"{where}: a setting is one value or a list of them. Remove the nesting.")

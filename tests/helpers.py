@@ -100,7 +100,7 @@ def spawn(*arguments, **options):
     """Python with these arguments, in a process group of its own."""
     return subprocess.Popen(
         [sys.executable, *map(str, arguments)],
-        cwd=ROOT,
+        cwd=options.pop("cwd", ROOT),
         env=os.environ | {"OMP_NUM_THREADS": "1"} | options.pop("env", {}),
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,

@@ -133,6 +133,23 @@ def published_table(arms: Sequence[Arm], conditions: Conditions) -> Table | None
     )
 
 
+def group_row(group: str, arm: Arm, comparisons: Comparisons) -> list[str]:
+    cells = [
+        f"{group}: {arm.title}",
+        str(len(arm.runs)),
+        percent(arm.mean) + INCOMPLETE * (not arm.complete),
+        percent(arm.stdev),
+    ]
+    if versus := comparisons.get((arm.model, arm.variant)):
+        return [
+            *cells,
+            change(versus.mean_diff),
+            interval(versus.test),
+            probability(versus.p_value),
+        ]
+    return [*cells, DASH, DASH, DASH]
+
+
 def _seeds(needed: int | None) -> str:
     if needed is None:
         return DASH

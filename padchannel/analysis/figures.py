@@ -8,7 +8,8 @@ import io
 import math
 import textwrap
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from itertools import cycle
 from typing import Any, NamedTuple
 
@@ -24,6 +25,7 @@ from padchannel.analysis.comparison import Arm, Race, by_model
 from padchannel.analysis.names import (
     BASELINE,
     PAD_CHANNEL,
+    in_model_order,
     in_variant_order,
     model_title,
     numbered_apart,
@@ -72,13 +74,50 @@ _LOOKS = (
 def draw_figures(arms: Sequence[Arm], races: Sequence[Race], folder: str) -> list[Chart]:
     looks = dict(zip(in_variant_order(arm.variant for arm in arms), cycle(_LOOKS)))
     caveat = "" if all(arm.complete for arm in arms) else " Incomplete runs are included."
-    with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing")
+    with _styled():
         figures = _figures(arms, races, looks)
         return [
             _render(figure, folder + name, title, note + caveat)
             for name, title, note, figure in figures
         ]
+
+
+def draw_groups(groups: Mapping[str, Sequence[Arm]]) -> Chart:
+    """A panel for each model, with a row for each group."""
+    arms = [arm for each in groups.values() for arm in each]
+    looks = dict(zip(in_variant_order(arm.variant for arm in arms), cycle(_LOOKS)))
+    rows = {
+        model: [(name, by_model(each).get(model)) for name, each in groups.items()]
+        for model in in_model_order(by_model(arms))
+    }
+    rows = {model: [row for row in each if row[1]] for model, each in rows.items()}
+    heights = [0.6 + len(each) * (0.2 + 0.08 * len(looks)) for each in rows.values()]
+    with _styled():
+        figure = Figure((PAGE_WIDTH, min(40, 0.7 + sum(heights))), layout="constrained")
+        panels = figure.subplots(len(rows), squeeze=False, height_ratios=heights)[:, 0]
+        for axes, (model, each) in zip(panels, rows.items(), strict=True):
+            for place, (_, own) in enumerate(each):
+                for number, arm in enumerate(own or ()):
+                    look, test = looks[arm.variant], statistics.one_sample_test(arm.best)
+                    height = place + 0.6 * ((number + 0.5) / len(own or ()) - 0.5)
+                    error = test.high - arm.mean if test else None
+                    axes.errorbar(
+                        arm.mean, height, xerr=error, color=look.colour, marker=look.marker
+                    )
+            axes.set_yticks(range(len(each)), [textwrap.fill(name, 36) for name, _ in each])
+            axes.set(title=model_title(model), ylim=(len(each) - 0.5, -0.5))
+        panels[-1].set_xlabel("Top-1 accuracy (%)")
+        handles = [Line2D([], [], color=look.colour, marker=look.marker) for look in looks.values()]
+        figure.legend(handles, map(variant_title, looks), loc="outside lower center", ncols=4)
+        note = "Marks are means, with their 95% intervals."
+        return _render(figure, "figure-groups", "Top-1 accuracy across the groups", note)
+
+
+@contextmanager
+def _styled() -> Iterator[None]:
+    with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        yield
 
 
 def _figures(

@@ -9,15 +9,17 @@ from pathlib import Path
 from padchannel.analysis.accuracy_tables import (
     accuracy_table,
     epochs_table,
+    group_row,
     published_table,
     statistics_table,
 )
-from padchannel.analysis.comparison import by_model, compare, race, split_arms
+from padchannel.analysis.comparison import Arm, by_model, compare, race, split_arms
 from padchannel.analysis.cost_tables import cost_changes, cost_tables
 from padchannel.analysis.groups import LeftOut, RunGroup, group_runs, select_runs
 from padchannel.analysis.names import architecture_title
 from padchannel.analysis.run import Options, Run
 from padchannel.analysis.sources.search import find_results
+from padchannel.analysis.table import Table
 from padchannel.analysis.verdicts import verdict
 from padchannel.errors import InputError
 
@@ -54,6 +56,23 @@ class Report:
     sections: list[Section]
     left_out: list[LeftOut]
     reading_notes: list[str]
+
+    @property
+    def compared(self) -> dict[str, list[Arm]]:
+        """Each group's arms, if there are several groups. Probes have tables of their own."""
+        own = [each for each in self.sections if "probe" not in each.group.conditions.settings]
+        return {each.group.name: each.arms for each in own} if len(own) > 1 else {}
+
+    @cached_property
+    def overview(self) -> Table | None:
+        rows = [
+            group_row(each.group.name, arm, each.comparisons)
+            for each in self.sections
+            for arm in self.compared.get(each.group.name, [])
+        ]
+        header = ["Group and architecture", "Runs", "Mean", "Stdev", "Gain", "95% interval", "p"]
+        note = "Top-1 accuracy. Each gain is over the baseline of its own group."
+        return Table("groups", "Across the groups", header, rows, [note]) if rows else None
 
     @cached_property
     def notes(self) -> list[str]:

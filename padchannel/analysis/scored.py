@@ -86,7 +86,7 @@ class Scored:
             cells = interval(each.test), interval(both), probability(both.p_value if both else None)
             rows.append([each.arm.title, change(each.mean_diff), *cells])
         header = ["Architecture", "Gain", "Over seeds", "Over seeds and images", "p"]
-        note = "95% intervals. The wider one, and p, also allow for another sample of test images."
+        note = "95% intervals. The second, and p, also allow for another sample of test images."
         return Table("images", "The gain over seeds and images", header, rows, [note])
 
     def _probe_table(self, section: Section) -> Table:

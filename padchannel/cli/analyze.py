@@ -33,6 +33,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--include-partial", action="store_true", help="count runs whose first epochs are missing"
     )
+    parser.add_argument("--plugin", help="to count the costs of its models, for logs and CSV files")
     logs = parser.add_argument_group("console logs")
     logs.add_argument("--model", help="the model of logs that have no Namespace line")
     logs.add_argument("--variant", help="their variant, such as baseline or pad-channel")

@@ -14,6 +14,7 @@ PROBES = ("no-border", "fake-border", "shift")
 _FROM_CHECKPOINT = "by default the checkpoint's, or else"
 _HELP = WEIGHTS_HELP | {
     "data_path": "a dataset, or a bare folder of classes",
+    "classes": "only these classes, as in training; by default those of the run's subset",
     "batch_size": "images in a batch (default: 32)",
     "model_ema": "score the moving average instead",
     "interpolation": f"resizing filter; {_FROM_CHECKPOINT} bilinear",

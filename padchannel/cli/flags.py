@@ -8,7 +8,8 @@ from padchannel.config import Launch, Recipe, Subject, TrainConfig, aliases, exp
 from padchannel.config_files import read_config, resolve
 
 WEIGHTS_HELP = {
-    "model": "a torchvision classifier; needed only if the checkpoint cannot tell",
+    "plugin": "a Python file or module that registers the model or the variant",
+    "model": "the architecture; needed only if the checkpoint cannot tell",
     "variant": "padding method; needed only if the checkpoint cannot tell",
 }
 

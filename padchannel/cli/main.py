@@ -6,6 +6,7 @@ import sys
 from importlib import import_module
 
 from padchannel.errors import PadChannelError, Stopped, explain
+from padchannel.registry import load_plugin
 from padchannel.signals import interrupting
 
 COMMANDS = (
@@ -27,6 +28,8 @@ def main(argv: list[str] | None = None) -> int:
     try:
         with interrupting():
             arguments = _parser(argv).parse_args(argv)
+            if getattr(arguments, "plugin", None):  # the only place where a user's code is run
+                arguments.plugin = load_plugin(arguments.plugin)
             arguments.command(arguments)
             sys.stdout.flush()
     except Stopped as stopped:

@@ -10,8 +10,10 @@ from padchannel.child import Child
 from padchannel.cli.flags import add_settings, typed_settings
 from padchannel.config import TrainConfig
 from padchannel.errors import InputError, PadChannelError
+from padchannel.runs.study import STUDY
+from padchannel.study.folders import admit, begin
 from padchannel.study.forecast import dry_run
-from padchannel.study.plan import AXES, PER_RUN_ONLY, Plan, admit, begin, read_plan
+from padchannel.study.plan import AXES, PER_RUN_ONLY, Plan, read_plan
 from padchannel.study.supervisor import Supervisor
 
 
@@ -28,7 +30,7 @@ def add_study_flags(parser: argparse.ArgumentParser, help: dict[str, str] | None
             nargs="+",
             action="extend",
             metavar=key.upper(),
-            help=f"only these {axis}",
+            help=f"only these {axis}, which may be new to the study",
         )
     parser.add_argument(
         "--run", type=int, metavar="N", help="only the Nth run, from 0, as for a job array"
@@ -64,15 +66,16 @@ def _carry_out(plan: Plan, arguments: argparse.Namespace) -> None:
         runs = [runs[arguments.run]]
 
     wanted = arguments.devices or [runs[0].config.device]
-    devices, dataset = Child(
-        "padchannel.study.tasks:survey", [run.config for run in runs], wanted
-    ).result()
-    admit(plan, dataset)
+    configs = {group: [run.config for run in own] for group, own in plan.groups().items()}
+    devices, datasets = Child("padchannel.study.tasks:survey", configs, wanted).result()
+    for group, own in plan.groups().items():
+        admit(own, plan.listed, datasets.get(group))
     if arguments.dry_run:
-        for paragraph in dry_run(Plan(plan.root, runs), devices, dataset, arguments.tune):
+        for paragraph in dry_run(Plan(plan.root, runs), devices, datasets, arguments.tune):
             print(f"\n{paragraph}", flush=True)
         return
-    begin(plan, dataset)
+    for group, own in plan.groups().items():
+        begin(own, plan.listed, datasets[group])
     failures = Supervisor(plan, runs, devices[: len(runs)]).run()
 
     finished = [run for run in plan.runs if run.finished()]
@@ -82,7 +85,9 @@ def _carry_out(plan: Plan, arguments: argparse.Namespace) -> None:
             from padchannel.analysis.formats.files import publish_report
             from padchannel.analysis.report import build_report
 
-            publish_report(build_report([plan.root]), plan.root / "report")
+            in_sweep = sorted(record.parent for record in plan.root.glob(f"*/{STUDY}"))
+            groups = [plan.root] if (plan.root / STUDY).exists() else in_sweep
+            publish_report(build_report(groups), plan.root / "report")
     except (PadChannelError, OSError) as error:
         if not failures:
             raise

@@ -24,7 +24,7 @@ class PixelCache:
     def __init__(self, index: Index, preset: EvalPreset) -> None:
         self._index = index
         self._slot_bytes = 3 * preset.side**2 + _CHECKSUM_BYTES
-        key = index.root.resolve(), index.containers, preset, PIL.__version__
+        key = index.root.resolve(), index.containers, index.stems_digest, preset, PIL.__version__
         self.path = cache_file("validation", key)
 
     def fill(

@@ -28,7 +28,8 @@ def open_weights(source: str | Path, given: TrainConfig) -> tuple[Checkpoint, di
 def open_for_test_only(given: TrainConfig) -> tuple[Checkpoint, dict[str, Any]]:
     if given.resume is not None:
         checkpoint = load_checkpoint(latest_checkpoint(given.resume))
-        return checkpoint, checkpoint.settings | {"model_ema": False}  # which here asks for it
+        # Here --model-ema asks for the average, so only the user gives it.
+        return checkpoint, checkpoint.settings | preset_of(checkpoint) | {"model_ema": False}
     if given.weights is None:
         raise InputError("--test-only has nothing to score. Add --resume FILE or --weights NAME.")
     checkpoint, preset = open_weights(given.weights, given)

@@ -52,6 +52,7 @@ def export(trained: Trained, out: Path) -> None:
             f"{out} exists and is not an export of ours. Move it, or choose another name."
         )
     checkpoint, names = trained.checkpoint, {"model": trained.name, "variant": trained.variant}
+    names |= {"plugin": Path(plugin).name} if (plugin := checkpoint.settings.get("plugin")) else {}
     record = ExportRecord(
         settings=names | preset_of(checkpoint),
         classes=checkpoint.classes,

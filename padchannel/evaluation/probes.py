@@ -1,11 +1,13 @@
 """Conditions that test the paper's hypothesis: that a network confuses padding with content."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import partial
+from typing import Any
 
 from torch import Tensor, nn
 
+from padchannel.nn.layers import SideBranch
 from padchannel.nn.variants.pad_channel import PadChannelConv2d
 
 SHIFT = 3
@@ -23,13 +25,29 @@ def without_border(model: nn.Module) -> Iterator[bool]:
         bias = layer.extra_weight.sum((1, 2, 3)) + (0 if layer.bias is None else layer.bias)
         return layer.convolve(input, layer.weight[:, :-1], bias)
 
-    for layer in layers:
-        vars(layer)["forward"] = partial(forward, layer)
-    try:
-        yield bool(layers)
-    finally:
+    def add_sums(sums: Tensor, _: nn.Module, inputs: object, output: Tensor) -> Tensor:
+        return output + sums[:, None, None]
+
+    with ExitStack() as undo:
         for layer in layers:
-            del vars(layer)["forward"]
+            vars(layer)["forward"] = partial(forward, layer)
+            undo.callback(vars(layer).pop, "forward")
+        # A layer that standardises its weight has the mask's kernels beside it.
+        sides: list[Any] = [
+            (conv, conv.extra)
+            for conv in model.modules()
+            if isinstance(getattr(conv, "extra", None), SideBranch)
+        ]
+        for conv, branch in (
+            masked := [pair for pair in sides if issubclass(pair[1].kind, PadChannelConv2d)]
+        ):
+            kernels = branch.weight.detach().clone()
+            undo.enter_context(
+                conv.register_forward_hook(partial(add_sums, kernels.sum((1, 2, 3))))
+            )
+            undo.callback(branch.weight.data.copy_, kernels)
+            branch.weight.data.zero_()
+        yield bool(layers or masked)
 
 
 def with_fake_border(normalised: Tensor) -> Tensor:

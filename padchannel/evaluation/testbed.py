@@ -1,5 +1,6 @@
 """A test set, and the predictions of any number of models on it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
 from pathlib import Path
@@ -9,8 +10,9 @@ import xxhash
 
 from padchannel.config import TrainConfig
 from padchannel.data.dataset import open_split
-from padchannel.data.index.classes import label_for_model
+from padchannel.data.index.classes import imagenet_classes, label_for_model
 from padchannel.data.index.table import Index
+from padchannel.data.subsets import choose_classes, only_classes
 from padchannel.evaluation.predictions import named, predict, store, stored
 from padchannel.evaluation.probes import SHIFT
 from padchannel.evaluation.scoring import Predictor
@@ -43,7 +45,7 @@ class Testbed:
     ) -> None:
         self._extras, self._terminal, self._group = extras, terminal, group
         self._device = find_device(config.device, group.local_rank)
-        self._index = open_split(config.required_data_path(), "val")
+        self._index = self._whole = open_split(config.required_data_path(), "val")
         self._say_once = cache(terminal.say)
         self._say_once(f"Device: {describe_device(self._device)}")
 
@@ -59,6 +61,7 @@ class Testbed:
         require_image_size(
             shadow(trained.model), f"{trained.name} ({trained.variant})", config.val_crop_size
         )
+        self._index = self._subset(config, checkpoint.classes)
         index, notes = label_for_model(
             self._index, trained.outputs, checkpoint.classes, config.class_order
         )
@@ -85,9 +88,19 @@ class Testbed:
             store(table := self._predict(config, trained, index), path, key)
         return table
 
+    def _subset(self, config: TrainConfig, trained_on: Sequence[str] | None) -> Index:
+        whole, imagenet = self._whole, imagenet_classes()
+        if not config.classes:
+            return whole
+        if trained_on and set(trained_on) <= set(imagenet) and whole.classes[0].isdecimal():
+            whole, _ = label_for_model(whole, len(imagenet), imagenet, config.class_order)
+        if trained_on and config.classes == tuple(sorted(trained_on)):  # the set may lack some
+            return only_classes(whole, trained_on)
+        return only_classes(whole, choose_classes(whole, config.classes))
+
     @cached_property
     def _stamp(self) -> int:
-        return hash(tuple(map(self._index.stamp, range(len(self._index)))))
+        return hash(tuple(map(self._whole.stamp, range(len(self._whole)))))
 
     def _predict(self, config: TrainConfig, trained: Trained, index: Index) -> pd.DataFrame:
         device, group, extras = self._device, self._group, self._extras

@@ -14,12 +14,13 @@ from torchvision.models import get_model_weights
 
 from padchannel.config import TrainConfig
 from padchannel.data.index.classes import imagenet_classes
-from padchannel.errors import InputError, PadChannelError
+from padchannel.errors import InputError, PadChannelError, some
 from padchannel.files import file_digest
 from padchannel.nn import models
+from padchannel.registry import TIMM
 from padchannel.runs.checkpoint import Checkpoint, StateDict, load_checkpoint
 from padchannel.runs.folder import RunFolder
-from padchannel.runs.foreign import PRESET
+from padchannel.runs.foreign import PRESET, from_timm
 
 _PAPER_MODELS = ("resnet18", "resnet50", "vgg11_bn", "vgg16_bn")
 
@@ -47,6 +48,8 @@ def load_weights(weights: str | Path, model: str = "", averaged: bool = False) -
     if isinstance(weights, Path) or path.exists():
         return _recognise_published(load_checkpoint(path))
     models.build_skeleton(model)  # for its message about an unknown name
+    if model.startswith(TIMM):
+        return _from_timms_hub(model, weights)
     known = _published_for(model)
     owner, _, name = weights.upper().rpartition(".")
     if name not in known.__members__ or owner not in ("", known.__name__.upper()):
@@ -64,6 +67,33 @@ def load_weights(weights: str | Path, model: str = "", averaged: bool = False) -
         ) from None
     checkpoint = Checkpoint(state, classes=list(imagenet_classes()), origin=Path(weights))
     return _with_preset(checkpoint, model, published)
+
+
+def _from_timms_hub(model: str, weights: str) -> Checkpoint:
+    """`weights` is DEFAULT, a tag such as a1_in1k, or the whole name with its tag."""
+    timm, name = models.import_timm(), model.removeprefix(TIMM)
+    architecture = name.partition(".")[0]
+    tag = weights.removeprefix(TIMM).removeprefix(f"{architecture}.")
+    name = name if tag.upper() == "DEFAULT" else f"{architecture}.{tag}"
+    if "." in name and name not in (known := timm.list_pretrained(f"{architecture}.*")):
+        raise InputError(
+            f"--weights {weights} is neither a file nor DEFAULT or one of {some(known)}."
+        )
+    try:
+        network = timm.create_model(name, pretrained=True)
+    except Exception as error:  # the hub's client has many kinds
+        raise PadChannelError(
+            f"Cannot fetch {TIMM}{name} ({error}). Give its file to --weights instead."
+        ) from None
+    made_for = timm.data.resolve_model_data_config(network)
+    entries = from_timm(made_for | {"model": model})
+    classes = list(imagenet_classes()) if network.num_classes == len(imagenet_classes()) else None
+    notes = ["These weights were made for another way of cropping"] * (
+        made_for["crop_mode"] != "center"
+    )
+    return Checkpoint(
+        network.state_dict(), **entries, classes=classes, origin=Path(TIMM + name), notes=notes
+    )
 
 
 def _recognise_published(checkpoint: Checkpoint) -> Checkpoint:
@@ -100,7 +130,9 @@ def _with_preset(checkpoint: Checkpoint, model: str, published: Any) -> Checkpoi
 
 
 def preset_of(checkpoint: Checkpoint) -> dict[str, Any]:
-    return {key: value for key, value in checkpoint.settings.items() if key in PRESET}
+    """What a model passes on to its evaluation: how images are cut, and a subset of classes."""
+    subset = {"classes": checkpoint.classes} if checkpoint.settings.get("classes") else {}
+    return {key: value for key, value in checkpoint.settings.items() if key in PRESET} | subset
 
 
 def rebuild(
@@ -111,8 +143,17 @@ def rebuild(
 ) -> Trained:
     """`model` and `variant` are needed only where the checkpoint cannot tell them."""
     recorded, origin = dict(checkpoint.settings), checkpoint.origin
-    if not checkpoint.format_version and recorded.get("model") not in models.model_names():
-        recorded.pop("model", None)  # another library's name for it
+    if (
+        not checkpoint.format_version
+        and "variant" not in recorded
+        and (theirs := recorded.get("model"))
+    ):
+        # Another program's name for it, which may be timm's.
+        known = theirs.startswith(TIMM) or theirs in models.model_names()
+        recorded["model"] = theirs if known and model != TIMM + theirs else model or TIMM + theirs
+    models.require_plugin(
+        recorded.get("model", ""), recorded.get("variant", ""), recorded.get("plugin")
+    )
     for key, given in (("model", model), ("variant", variant)):
         if given is not None and recorded.get(key, given) != given:
             raise InputError(f"{origin} has {key} {recorded[key]}, not {given}. Leave out --{key}.")

@@ -20,6 +20,7 @@ from padchannel.nn.cost import count_cost
 from padchannel.nn.layers import ExtraChannelConv2d
 from padchannel.nn.models import build_skeleton, model_names, require_image_size
 from padchannel.nn.tracing import Step
+from padchannel.registry import TIMM
 from padchannel.runs.checkpoint import Checkpoint
 from padchannel.terminal import aligned
 
@@ -54,7 +55,8 @@ def _load(source: str, model: str | None) -> Checkpoint | None:
 
     path = Path(source).expanduser()
     # A name wins over a folder of that name, such as the one that a study makes for each model.
-    if source in model_names() or not (path.exists() or path.suffix or "/" in source):
+    is_name = source in model_names() or (source.startswith(TIMM) and not path.exists())
+    if is_name or not (path.exists() or path.suffix or "/" in source):
         if model not in (None, source):
             raise InputError(f"--model is for checkpoints, and '{source}' is not one.")
         return None

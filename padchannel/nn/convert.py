@@ -1,15 +1,13 @@
 """Apply a variant to any 2-D convolutional network."""
 
-from importlib import import_module
 from typing import Any, TypeVar
 
 from torch import nn
 
 from padchannel.errors import InputError, suggest
-from padchannel.nn import variants
 from padchannel.nn.layers import BorderConv2d, SideBranch
 from padchannel.nn.survey import Survey
-from padchannel.registry import variant_names
+from padchannel.registry import variant_function, variant_names
 
 Model = TypeVar("Model", bound=nn.Module)
 
@@ -38,8 +36,13 @@ def convert(
             f"The variants are {', '.join(names)}."
         )
     _check_convertible(model)
-    module = import_module(f"{variants.__name__}.{variant.replace('-', '_')}")
-    module.apply(Survey(model, example), zero_init)
+    try:
+        variant_function(variant)(Survey(model, example), zero_init)
+    except (TypeError, AttributeError, NameError) as error:  # from a plugin's
+        raise InputError(
+            f"The variant '{variant}' failed: {type(error).__name__}: {error}. "
+            "Its function must take a survey and zero_init."
+        ) from error
     return model
 
 

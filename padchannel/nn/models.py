@@ -1,11 +1,12 @@
-"""torchvision's classifiers by name, in any variant, fresh or from saved weights."""
+"""Classifiers by name, in any variant, fresh or from saved weights."""
 
 import math
 import re
 from bisect import bisect_left
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
+from importlib import import_module
 from typing import Any
 
 import torch
@@ -13,10 +14,11 @@ import torchvision
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
+from padchannel import registry
 from padchannel.errors import InputError, some, suggest
 from padchannel.nn.convert import convert
 from padchannel.nn.tracing import trace
-from padchannel.registry import variant_names
+from padchannel.registry import TIMM, variant_names
 
 StateDict = Mapping[str, Tensor]
 
@@ -37,7 +39,23 @@ _LARGEST_IMAGE = 16384
 
 
 def model_names() -> list[str]:
-    return torchvision.models.list_models(torchvision.models)
+    """Apart from timm's."""
+    return [*torchvision.models.list_models(torchvision.models), *registry.models]
+
+
+def require_plugin(model: str, variant: str, plugin: str | None) -> None:
+    known = model.startswith(TIMM) or model in model_names()
+    if plugin and not registry.plugins and not (known and variant in variant_names()):
+        raise InputError(
+            f"{model} ({variant}) comes from a plugin. If you trust it, add --plugin {plugin}"
+        )
+
+
+def import_timm() -> Any:
+    try:
+        return import_module("timm")
+    except ImportError:
+        raise InputError("timm's models need that package. Install it: pip install timm") from None
 
 
 def build_model(
@@ -90,7 +108,7 @@ def detect_variant(name: str, state_dict: StateDict) -> str:
     none fits.
     """
     saved = _modernised(state_dict)
-    _check_name(name)
+    _factory(name)
     for variant in variant_names():
         with suppress(InputError):  # Not every variant applies to every model.
             kernels = _kernel_shapes(name, variant)
@@ -115,7 +133,7 @@ def count_classes(name: str, state_dict: StateDict) -> int:
 
 def extract(name: str, state_dict: StateDict) -> tuple[dict[str, Tensor], str]:
     """The model's own weights from those of a larger network, and the prefix that they had."""
-    first = next(iter(_kernel_shapes(name, "baseline")))
+    first = next(iter(_kernel_shapes(name, "baseline")), "")
     candidates = [key.removesuffix(first) for key in state_dict if f".{key}".endswith(f".{first}")]
     shortest = min((prefix.count(".") for prefix in candidates), default=0)
     prefix, *others = [p for p in candidates if p.count(".") == shortest] or [""]
@@ -161,23 +179,36 @@ def _vit_size(saved: StateDict) -> dict[str, int]:
     return {"image_size": patches * saved["conv_proj.weight"].shape[-1]}
 
 
-def _check_name(name: str) -> None:
-    if name not in (names := model_names()):
+def _factory(name: str) -> Callable[..., nn.Module]:
+    if name.startswith(TIMM):
+        timm, own_name = import_timm(), name.removeprefix(TIMM)
+        if own_name in (names := [*timm.list_models(), *timm.list_pretrained()]):
+            return partial(timm.create_model, own_name)
+        raise InputError(f"timm has no model '{own_name}'.{suggest(own_name, names)}")
+    if not (count := (names := model_names()).count(name)):
         raise InputError(
             f"Unknown model '{name}'.{suggest(name, names)} The models are torchvision's "
-            "classifiers, such as resnet50 and vgg16_bn."
+            "classifiers, such as resnet50 and vgg16_bn, timm/NAME, and those of a --plugin."
         )
+    if count > 1:
+        raise InputError(f"The plugin's model '{name}' has the name of torchvision's. Rename it.")
+    options = _INCEPTION_OPTIONS if name in _INCEPTIONS else {}
+    return registry.models.get(name) or partial(torchvision.models.get_model, name, **options)
 
 
 def _build_baseline(name: str, num_classes: int, options: dict[str, Any]) -> nn.Module:
-    _check_name(name)
-    options = options | (_INCEPTION_OPTIONS if name in _INCEPTIONS else {})
+    build = partial(_factory(name), num_classes=num_classes, **options)
     if torch.get_default_device().type != "meta":
-        return torchvision.models.get_model(name, num_classes=num_classes, **options)
+        return build()
     # RegNet works out its widths with tensors, so only the weights may be without data.
     with torch.device("cpu"), _WeightsOnMeta():
-        model = torchvision.models.get_model(name, num_classes=num_classes, **options)
-    return model.to("meta")
+        try:
+            return build().to("meta")
+        except Exception as error:  # a plugin's factory may do anything
+            raise InputError(
+                f"Cannot build {name}: {type(error).__name__}: {error}. "
+                "Its factory must take num_classes and return an nn.Module."
+            ) from None
 
 
 class _WeightsOnMeta(TorchFunctionMode):

@@ -155,7 +155,7 @@ def find_runs(root: Path) -> list[RunFolder]:
         seen.add(identity)
         if STUDY in files and (study := read_study(Path(folder))):
             runs += [run for name in study.runs if (run := RunFolder(Path(folder, name))).is_run()]
-            subfolders.clear()
+            subfolders[:] = [name for name in subfolders if Path(folder, name, STUDY).exists()]
         subfolders[:] = sorted(name for name in subfolders if not name.startswith("."))
         if RECORD in files and CONFIG in files:
             runs.append(RunFolder(Path(folder)))

@@ -45,9 +45,9 @@ def foreign_entries(content: Any, path: Path) -> dict[str, Any]:
     if exported := export_record(path):
         return entries | dict(exported) | {"format_version": None}
     if key == "state_dict":
-        return entries | _from_timm(given)
+        return entries | from_timm(given)
 
-    kept = ("model", "pad_channel", "data_path", *Recipe.model_fields)
+    kept = ("model", "pad_channel", "data_path", *Recipe.model_fields.keys() - {"classes"})
     settings = expand_shorthand({name: given[name] for name in kept if name in given}, path)
     if not given.get("distributed", True):
         settings["world_size"] = 1
@@ -65,7 +65,7 @@ def export_record(path: Path) -> ExportRecord | None:
     return None
 
 
-def _from_timm(given: dict[str, Any]) -> dict[str, Any]:
+def from_timm(given: dict[str, Any]) -> dict[str, Any]:
     """Its arguments are not our recipe, but they may say what the model's inputs were."""
     settings = {"model": given.get("model"), "interpolation": given.get("interpolation")}
     entries = {}

@@ -1,7 +1,9 @@
 """From a study file to its list of runs."""
 
+import hashlib
 import math
 import re
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -9,15 +11,10 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock
-
-from padchannel.config import TrainConfig
+from padchannel.config import TrainConfig, expand_shorthand
 from padchannel.config_files import read_config, resolve
 from padchannel.errors import InputError
 from padchannel.runs.folder import RunFolder, epochs_done
-from padchannel.runs.record import DatasetRecord, Progress, RunRecord
-from padchannel.runs.study import StudyRecord, read_study, write_study
-from padchannel.runs.writer import writing
 
 MAX_RUNS = 10_000
 AXES = {"seeds": "seed", "models": "model", "variants": "variant"}
@@ -29,6 +26,8 @@ class PlannedRun:
     name: str
     config: TrainConfig
     folder: RunFolder
+    group: Path
+    """The folder of the runs that it is pooled with: the study's or, in a sweep, one within it."""
 
     def finished(self) -> bool:
         """Judged by the plan's epochs, so that a longer study extends its finished runs."""
@@ -46,14 +45,21 @@ class Plan:
     runs: list[PlannedRun]
     """Seed by seed, so that a partial study already gives a balanced table."""
     listed: Sequence[str] = ()
-    """The names of all the file's runs, however the command narrows them."""
+    """The names of all the file's runs within a group, however the command narrows them."""
+
+    def groups(self) -> dict[Path, list[PlannedRun]]:
+        groups = defaultdict(list)
+        for run in self.runs:
+            groups[run.group].append(run)
+        return groups
 
 
 def read_plan(
     file: str | Path, settings: Mapping[str, Any], only: Mapping[str, list[str] | None]
 ) -> Plan:
-    """`settings` override the file's, and `only` narrows its models, variants or seeds."""
-    values = read_config(file, extra_keys=AXES)
+    """`settings` override the file's, and `only` replaces its models, variants or seeds."""
+    values = read_config(file, extra_keys=[*AXES, "sweep"])
+    sweep, plugin = values.pop("sweep", {}), settings.get("plugin", values.get("plugin"))
     axes, full = [], []
     for axis, key in AXES.items():
         if key in values:
@@ -64,90 +70,58 @@ def read_plan(
                 f"{file}: 'seeds: {typed}' could be a count or a seed. "
                 "List the seeds, as in [0, 1, 2, 3, 4]."
             )
-        listed = _members(typed, key, f"{file}, {axis}")
-        chosen = _members(only[axis], key, f"--{axis}") if only.get(axis) else listed
-        if strangers := [member for member in chosen if member not in listed]:
-            raise InputError(
-                f"--{axis} narrows a study, and {file} has no {key} {strangers[0]}. "
-                f"Its {axis} are {', '.join(map(str, listed))}."
-            )
+        listed = _members(typed, key, f"{file}, {axis}", plugin)
+        chosen = _members(only[axis], key, f"--{axis}", plugin) if only.get(axis) else listed
         full.append(listed)
-        axes.append([member for member in listed if member in chosen])
-    if math.prod(map(len, full)) > MAX_RUNS:
+        axes.append([m for m in listed if m in chosen] + [m for m in chosen if m not in listed])
+    sizes = [len(each) if isinstance(each, list) else 1 for each in (*full, *sweep.values())]
+    if max(math.prod(sizes), math.prod(map(len, axes)) * math.prod(sizes[len(AXES) :])) > MAX_RUNS:
         raise InputError(f"{file} describes more than {MAX_RUNS:,} runs. Split the study.")
 
-    shared, _ = resolve(values, settings)
+    recipes = _sweep(sweep, values, settings, file)
+    shared = next(iter(recipes.values()))
     for key in PER_RUN_ONLY:
-        if getattr(shared, key) != TrainConfig.model_fields[key].default:
+        if any(
+            getattr(each, key) != TrainConfig.model_fields[key].default for each in recipes.values()
+        ):
             raise InputError(f"{file}: '{key}' applies to a single run. Remove it from the study.")
     root = shared.output_dir or Path("runs", Path(file).name.removesuffix(".yaml")).absolute()
     runs = []
-    for seed, model, variant in product(*axes):
-        name = _name(seed, model, variant)
-        own = {"model": model, "variant": variant, "seed": seed, "output_dir": root / name}
-        runs.append(PlannedRun(name, shared.but(**own), RunFolder(root / name)))
+    for seed, group, model, variant in product(axes[0], recipes, *axes[1:]):
+        name = Path(group, _name(seed, model, variant)).as_posix()
+        config = recipes[group].but(model=model, variant=variant, seed=seed, output_dir=root / name)
+        runs.append(PlannedRun(name, config, RunFolder(root / name), root / group))
     return Plan(root, runs, [_name(*members) for members in product(*full)])
 
 
+def _sweep(
+    sweep: Mapping[str, Any], values: Mapping[str, Any], flags: Mapping[str, Any], file: object
+) -> dict[str, TrainConfig]:
+    """Each combination's settings by its folder, which is "" without a sweep. Flags still win."""
+    lists = [each if isinstance(each, list) else [each] for each in sweep.values()]
+    if not all(lists):
+        raise InputError(f"{file}: each setting in the sweep needs a list of values.")
+    recipes = {}
+    for combination in product(*lists):
+        swept = expand_shorthand(dict(zip(sweep, combination, strict=True)), file)
+        TrainConfig.of(swept, f"{file}, sweep")
+        config, _ = resolve({**values, **swept}, flags)
+        recipes[",".join(f"{key}={_spelt(getattr(config, key))}" for key in sorted(sweep))] = config
+    return recipes
+
+
+def _spelt(value: object) -> str:
+    """As part of a folder's name. Different values stay different."""
+    text = str(value).lower() if value is None or isinstance(value, bool) else str(value)
+    plain = re.sub(r"[^\w.+-]+", "_", text)[-40:].strip("_")
+    return text if plain == text else f"{plain}-{hashlib.sha256(text.encode()).hexdigest()[:6]}"
+
+
 def _name(seed: int, model: str, variant: str) -> str:
-    return f"{model}/{variant}/seed{seed}"
+    return f"{model.replace('/', '-')}/{variant}/seed{seed}"
 
 
-def admit(plan: Plan, dataset: DatasetRecord | None) -> StudyRecord:
-    """The study's record with these runs in it. Refuses a changed recipe or dataset."""
-    config, record = plan.runs[0].config, read_study(plan.root)
-    known = [*(record.runs if record else plan.listed), *(run.name for run in plan.runs)]
-    folders = {name: RunFolder(plan.root / name) for name in known}
-    planned = {run.name for run in plan.runs}
-    names = [name for name, folder in folders.items() if name in planned or folder.is_run()]
-    begun = [folder for folder in folders.values() if folder.holds_work() or folder.busy()]
-    lengths = {config.epochs}
-    if record and begun:
-        record.admit(config, dataset, plan.root)
-        lengths, dataset = lengths.union(record.lengths), record.dataset or dataset
-    elif begun:  # The record is damaged, or an earlier release kept none. The runs know it too.
-        told = []
-        for folder in begun:
-            with suppress(InputError, OSError):
-                told.append((folder.config(), folder.record().dataset, folder.lengths()))
-        earlier = [length for *_, each in told for length in each]
-        for theirs, data, _ in told:
-            shared = StudyRecord(recipe=theirs.recipe(), lengths=earlier, dataset=data, runs=[])
-            shared.admit(config, dataset, plan.root)
-        lengths.update(earlier)
-    return StudyRecord(recipe=config.recipe(), lengths=sorted(lengths), dataset=dataset, runs=names)
-
-
-def begin(plan: Plan, dataset: DatasetRecord | None) -> None:
-    """Record the study and give each run its folder and length, so that `status` sees it whole."""
-    plan.root.mkdir(parents=True, exist_ok=True)
-    if admit(plan, dataset) != read_study(plan.root):  # a finished study may be read-only
-        with FileLock(plan.root / ".study.lock"):
-            write_study(plan.root, admit(plan, dataset))
-    for run in plan.runs:
-        # A run that cannot have its folder fails when its turn comes, and says why.
-        with suppress(InputError, OSError):
-            if run.folder.is_run() and run.folder.config().recorded() == run.config.recorded():
-                continue
-        with suppress(InputError, OSError), writing(run.folder.path) as folder:
-            if folder.holds_work():
-                folder.set_length(run.config.epochs)
-                continue
-            if not folder.is_run() or run.config.changes_since(folder.config()):
-                folder.report(Progress())  # what failed before was another recipe
-            folder.describe(run.config, RunRecord())
-
-
-def restore_folders(root: Path, run: PlannedRun, record: StudyRecord | None) -> None:
-    """Put back what was lost inside the study's folder, but never that folder itself."""
-    for depth in range(len(parts := Path(run.name).parts)):
-        root.joinpath(*parts[: depth + 1]).mkdir(exist_ok=True)
-    if record and read_study(root) is None:
-        with FileLock(root / ".study.lock"):
-            write_study(root, record)
-
-
-def _members(typed: str | list[str] | None, key: str, source: str) -> list[Any]:
+def _members(typed: str | list[str] | None, key: str, source: str, plugin: str | None) -> list[Any]:
     """The checked members of a list, whether typed as [a, b], as `a, b` or as one value."""
     items = typed if isinstance(typed, list) else [typed]
     words = [word for item in items for word in re.findall(r"[^\s,;]+", item or "")]
@@ -155,7 +129,9 @@ def _members(typed: str | list[str] | None, key: str, source: str) -> list[Any]:
         raise InputError(f"{source}: a study needs this list, as in '{key}s: [..., ...]'.")
     if len(words) > MAX_RUNS:
         raise InputError(f"{source}: the limit is {MAX_RUNS:,} runs. Split the study.")
-    members = [getattr(TrainConfig.of({key: word}, source), key) for word in words]
+    members = [
+        getattr(TrainConfig.of({key: word, "plugin": plugin}, source), key) for word in words
+    ]
     if len(set(members)) < len(members):
         twice = next(member for member in members if members.count(member) > 1)
         raise InputError(f"{source}: {twice} is listed twice. Keep one.")

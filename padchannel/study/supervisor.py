@@ -20,7 +20,8 @@ from padchannel.runs.lock import locked
 from padchannel.runs.study import STUDY, read_study
 from padchannel.runs.writer import RunWriter
 from padchannel.signals import deferring
-from padchannel.study.plan import Plan, PlannedRun, restore_folders
+from padchannel.study.folders import restore_folders
+from padchannel.study.plan import Plan, PlannedRun
 from padchannel.study.status import time_left
 from padchannel.terminal import Terminal, duration
 
@@ -60,7 +61,7 @@ class Supervisor:
     def __init__(self, plan: Plan, runs: Sequence[PlannedRun], devices: Sequence[str]) -> None:
         self._plan, self._settings = plan, runs[0].config
         self._jobs, self._devices = [_Job(run) for run in runs], [_Device(d) for d in devices]
-        self._record, self._terminal = read_study(plan.root), Terminal()
+        self._records, self._terminal = {g: read_study(g) for g in plan.groups()}, Terminal()
         self._waiting: list[_Job] = []
         self._failures: dict[str, str] = {}
         self._failing_since: float | None = None
@@ -116,7 +117,7 @@ class Supervisor:
         """A disk that has dropped leaves nothing, or an empty mount point."""
         root, data = self._plan.root, self._settings.data_path or Path()
         for path, title, markers in [
-            (root, "the study's folder", (STUDY, f"*/*/*/{RECORD}")),
+            (root, "the study's folder", (STUDY, f"*/{STUDY}", f"*/*/*/{RECORD}")),
             (data, "the dataset", ("*",)),
         ]:
             with suppress(OSError):
@@ -144,7 +145,7 @@ class Supervisor:
     def _start(self, job: _Job, device: _Device) -> None:
         run, names = job.run, [each.name for each in self._devices]
         with suppress(OSError):  # the run will meet the same fault, and report it
-            restore_folders(self._plan.root, run, self._record)
+            restore_folders(self._plan.root, run, self._records[run.group])
         self._write_notes(job)
         place = f"Run {self._plan.runs.index(run) + 1} of {len(self._plan.runs)}"
         self._terminal.say(f"{place}: {run.name}{time_left(self._plan.root)}")

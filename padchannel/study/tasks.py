@@ -2,23 +2,22 @@
 
 import math
 import os
-import pkgutil
 import time
-from collections.abc import Sequence
-from functools import lru_cache
-from importlib import import_module
+from collections.abc import Mapping, Sequence
+from functools import cache, lru_cache
 from itertools import chain, repeat
 from pathlib import Path
+from typing import Any
 
 import torch
 
 from padchannel.config import TrainConfig
-from padchannel.data.dataset import open_dataset, open_split
+from padchannel.data.subsets import open_data
 from padchannel.hardware.devices import describe_device, find_device
 from padchannel.hardware.distributed import Group
 from padchannel.hardware.feed import build_loader
-from padchannel.nn import variants
-from padchannel.nn.models import build_skeleton
+from padchannel.nn.models import build_skeleton, require_plugin
+from padchannel.registry import variant_function, variant_names
 from padchannel.runs.record import DatasetRecord
 from padchannel.study.forecast import Pace
 from padchannel.study.status import time_left
@@ -31,13 +30,13 @@ from padchannel.training.tuning.trial import images_per_second, time_form
 from padchannel.watchdog import doing, watching
 
 # Loaded now with the rest, so that no run mixes code from before and after a `git pull`.
-for _module in pkgutil.iter_modules(variants.__path__, f"{variants.__name__}."):
-    import_module(_module.name)
+for _name in variant_names():
+    variant_function(_name)
 
 
 def survey(
-    configs: Sequence[TrainConfig], devices: Sequence[str]
-) -> tuple[list[str], DatasetRecord | None]:
+    groups: Mapping[Path, Sequence[TrainConfig]], devices: Sequence[str]
+) -> tuple[list[str], dict[Path, DatasetRecord]]:
     """Check what all runs depend on. `cuda` stands for every GPU, and `any` falls back to `cpu`."""
     if list(devices) == ["any"]:
         devices = ["cuda" if torch.cuda.is_available() else "cpu"]
@@ -45,20 +44,31 @@ def survey(
         find_device(name)
     if list(devices) == ["cuda"]:
         devices = [f"cuda:{index}" for index in range(torch.cuda.device_count())]
-    for model in {config.model for config in configs}:
-        build_skeleton(model)
+    first = next(iter(groups.values()))[0]
+    for model, variant in {
+        (each.model, each.variant) for group in groups.values() for each in group
+    }:
+        require_plugin(model, variant, first.plugin)
+        build_skeleton(model, variant=variant if first.plugin else "baseline")
     print("Device:", ", ".join(describe_device(find_device(name)) for name in devices), flush=True)
-    if configs[0].data_path is None:  # as a dry run allows
-        return list(devices), None
-    print(f"Reading {configs[0].required_data_path()}", flush=True)
-    with watching(configs[0].stall_minutes):
+    if first.data_path is None:  # as a dry run allows
+        return list(devices), {}
+
+    @cache
+    def dataset(**subset: Any) -> DatasetRecord:
         doing("scanning the dataset", slow=True)
-        train_index, val_index = open_dataset(configs[0].required_data_path())
-        dataset = describe_dataset(train_index, val_index)
-    print(f"Data: {train_index.describe()}, and {len(val_index):,} for validation", flush=True)
-    if unlike := dataset.unlike_imagenet():
-        print(unlike, flush=True)
-    return list(devices), dataset
+        train_index, val_index = open_data(first.but(**subset))
+        record = describe_dataset(train_index, val_index)
+        summary = f"Data: {train_index.describe()}, and {len(val_index):,} for validation"
+        print(f"{summary}\n{record.unlike_imagenet()}".strip(), flush=True)
+        return record
+
+    print(f"Reading {first.required_data_path()}", flush=True)
+    with watching(first.stall_minutes):
+        return list(devices), {
+            group: dataset(classes=config.classes, images_per_class=config.images_per_class)
+            for group, (config, *_) in groups.items()
+        }
 
 
 def train_run(
@@ -95,7 +105,7 @@ def time_briefly(
 
 
 def _loading_speed(config: TrainConfig) -> float:
-    index, cpu = open_split(config.required_data_path(), "train"), torch.device("cpu")
+    index, cpu = open_data(config)[0], torch.device("cpu")
     with build_loader(index, "train", config, cpu, Group()) as loader:
         sizes = (len(labels) for _, labels in chain.from_iterable(repeat(loader)))
         next(sizes)

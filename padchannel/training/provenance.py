@@ -18,9 +18,10 @@ from padchannel.data.index.table import Index
 from padchannel.errors import PadChannelError
 from padchannel.hardware.devices import describe_device, driver_version
 from padchannel.nn.cost import count_cost
+from padchannel.registry import plugins
 from padchannel.runs.record import CostRecord, DatasetRecord, Form, LaunchRecord
 
-_LIBRARIES = ("padchannel", "torch", "torchvision", "numpy", "pillow", "simplejpeg")
+_LIBRARIES = ("padchannel", "torch", "torchvision", "numpy", "pillow", "simplejpeg", "timm")
 
 
 def describe_launch(device: torch.device, position: tuple[int, int], form: Form) -> LaunchRecord:
@@ -57,10 +58,11 @@ def describe_costs(config: TrainConfig, dataset: DatasetRecord) -> dict[str, Cos
 
 
 def library_versions(device: torch.device) -> dict[str, str]:
+    versions = _VERSIONS | ({"plugin": " ".join(plugins.values())} if plugins else {})
     if device.type != "cuda":
-        return _VERSIONS
+        return versions
     cudnn = str(torch.backends.cudnn.version())
-    return _VERSIONS | {"cuda": str(torch.version.cuda), "cudnn": cudnn, "driver": driver_version()}
+    return versions | {"cuda": str(torch.version.cuda), "cudnn": cudnn, "driver": driver_version()}
 
 
 def _versions() -> dict[str, str]:

@@ -61,7 +61,7 @@ def open_for_resume(given: TrainConfig) -> tuple[Checkpoint | None, dict[str, An
 
 def default_folder(config: TrainConfig) -> Path:
     seed = "" if config.seed is None else f"-seed{config.seed}"
-    return Path("runs", f"{config.model}-{config.variant}{seed}")
+    return Path("runs", f"{config.model.replace('/', '-')}-{config.variant}{seed}")
 
 
 def find_start(

@@ -8,15 +8,15 @@ from functools import partial
 import torch
 
 from padchannel.config import TrainConfig
-from padchannel.data.dataset import open_dataset
 from padchannel.data.index.classes import training_label_notes
 from padchannel.data.loader import ImageLoader
+from padchannel.data.subsets import open_data
 from padchannel.errors import InputError
 from padchannel.evaluation.weights import initial_model
 from padchannel.hardware.devices import computing_on, describe_device, find_device
 from padchannel.hardware.distributed import Group, find_group, joined
 from padchannel.hardware.feed import build_loader
-from padchannel.nn.models import build_skeleton, check_image_size
+from padchannel.nn.models import build_skeleton, check_image_size, require_plugin
 from padchannel.runs.checkpoint import Checkpoint
 from padchannel.runs.folder import best_epoch, within
 from padchannel.runs.writer import RunWriter, writing
@@ -61,7 +61,7 @@ def training_steps(
         check_settings(config, device, group)
         doing("scanning the dataset", slow=True)
         terminal.say(f"Reading {config.required_data_path()}")
-        train_index, val_index = open_dataset(config.required_data_path())
+        train_index, val_index = open_data(config)
         dataset, classes = describe_dataset(train_index, val_index), train_index.classes
         doing("starting", slow=True)
         stack.enter_context(computing_on(device, config.use_deterministic_algorithms))
@@ -117,6 +117,8 @@ def training_steps(
         terminal.say(f"Form: {form}")
         if start.checkpoint:
             terminal.say(f"Resuming at epoch {epoch}, step {step}, from {start.checkpoint.origin}")
+        if len({each.versions.get("plugin") for each in start.record.launches[-2:]} - {None}) > 1:
+            terminal.say("The plugin has changed since this run's last launch")
         if first := start.record.first_epoch:
             terminal.say(f"This run's history is partial: it begins at epoch {first}")
         yield from loop.steps(stop)
@@ -135,6 +137,7 @@ def check_settings(config: TrainConfig, device: torch.device, group: Group) -> N
 
 
 def check_image_sizes(config: TrainConfig) -> None:
+    require_plugin(config.model, config.variant, config.plugin)
     for size in {config.train_crop_size, config.val_crop_size}:
         check_image_size(config.model, config.variant, size)
 

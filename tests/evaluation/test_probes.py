@@ -10,6 +10,7 @@ import torch.nn.functional as F
 from PIL import Image
 from torchvision.transforms import functional
 
+from padchannel import convert
 from padchannel.evaluation.probes import with_fake_border, without_border
 from padchannel.nn.models import build_model
 from padchannel.nn.variants.pad_channel import PadChannelConv2d
@@ -99,3 +100,13 @@ def test_the_commands_predictions_are_those_of_the_definitions(
     assert (table.prediction != table.prediction_no_border).any()
     assert (table.prediction != table.prediction_fake_border).any()
     assert table.survives_shift.min() < 1
+
+
+def test_no_border_reaches_a_mask_beside_a_standardised_layer():
+    layer = pytest.importorskip("timm.layers").StdConv2d(3, 4, 3)
+    plain, images = copy.deepcopy(layer), torch.randn(2, 3, 6, 6)
+    model = convert(torch.nn.Sequential(layer))
+    unprobed, bias = model(images), layer.extra.weight.sum((1, 2, 3))[:, None, None]
+    with without_border(model):
+        torch.testing.assert_close(model(images), plain(images) + bias)
+    assert torch.equal(model(images), unprobed)

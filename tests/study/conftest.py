@@ -22,4 +22,4 @@ def supervise(study_file, colours, tmp_path, tiny_model):
         patch.setenv("PYTHONPATH", str(ROOT), prepend=os.pathsep)
         forkserver.ensure_running()
     where = ["--data-path", colours, "--device", "cpu", "--output-dir", tmp_path / "study", "-j", 0]
-    return lambda *flags: cli("study", study_file, *where, *flags)
+    return lambda *flags, file=study_file: cli("study", file, *where, *flags)

@@ -29,7 +29,7 @@ def test_the_papers_studies(name, lr):
         assert run.config.recipe() == alone.recipe()
 
 
-@pytest.mark.parametrize("name", ["demo", "fashion-mnist", "padding-methods"])
+@pytest.mark.parametrize("name", ["demo", "fashion-mnist", "padding-methods", "quick"])
 def test_the_other_shipped_studies_plan(name):
     assert len(read_plan(SHIPPED / f"{name}.yaml", {}, {}).runs) >= 6
 
@@ -55,7 +55,11 @@ def test_lists_as_people_type_them(plan, seeds):
         (AXES + "seeds: [0-4]", {}, "seed is '0-4'"),
         (AXES + "seed: 1", {}, "a study lists 'seeds'"),
         (AXES + "seeds: [1]\nresume: x", {}, "single run"),
-        (AXES + "seeds: [1]", {"seeds": ["2"]}, "has no seed 2"),
+        (AXES + "seeds: [1]\nsweep: {workers: [1, 2]}", {}, "not part of the recipe"),
+        (AXES + "seeds: [1]\nsweep: {lr: [0.1, fast]}", {}, "sweep: lr is 'fast'"),
+        (AXES + "seeds: [1]\nsweep: {lr: []}", {}, "needs a list"),
+        (AXES + "seeds: [1]\nsweep: [lr]", {}, "the sweep holds no settings"),
+        (AXES + f"seeds: [1]\nsweep: {{lr: &a {list(range(200))}, wd: *a}}", {}, "10,000 runs"),
         (AXES + f"seeds: {list(range(10_001))}", {}, "10,000 runs"),
         ("models: [../up]\nvariants: [baseline]\nseeds: [1]", {}, "model is '../up'"),
     ],
@@ -80,7 +84,7 @@ def test_a_forecast_has_a_row_for_each_model_at_both_precisions(monkeypatch, tmp
     plan = read_plan("paper", {"output_dir": tmp_path}, {"seeds": ["0"]})
     plan.runs[0].folder.path.mkdir(parents=True)
     (plan.runs[0].folder.path / "best.pth").touch()
-    _, table, *_, totals = dry_run(plan, ["cuda:0", "cuda:1"], None, tune=False)
+    _, table, *_, totals = dry_run(plan, ["cuda:0", "cuda:1"], {}, tune=False)
     rows = [" ".join(line.split()) for line in table.splitlines()[1:]]
     assert len(rows) == 5
     assert rows[0] == "resnet18 2 200 500 4.00 1,000 2.00* 3.0"

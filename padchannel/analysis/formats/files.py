@@ -42,19 +42,25 @@ def publish_report(
 
 def report_files(report: Report, extra: Mapping[str, str]) -> dict[str, bytes]:
     """Each file's content by its path. With several groups, each has a folder of its own."""
-    from padchannel.analysis.figures import draw_figures  # matplotlib is slow to import
+    from padchannel.analysis.figures import draw_figures, draw_groups  # slow to import
 
     slugs = numbered_apart(slug(section.group.name) for section in report.sections)
     folders = [f"{name}/" for name in slugs] if len(slugs) != 1 else [""]
     texts = {"accuracy.csv": accuracy_csv(report), "runs.csv": runs_csv(report), **extra}
     places = list(zip(report.sections, folders, strict=True))
     charts = {each.group.name: draw_figures(each.arms, each.races, to) for each, to in places}
-    for section, folder in places:
-        for table in section.tables:
-            context = "" if table in section.cost_tables else _context(section)
-            texts[f"{folder}{table.name}.md"] = table_markdown(table, context)
-            texts[f"{folder}{table.name}.tex"] = table_latex(table, context)
-            texts[f"{folder}{table.name}.csv"] = table_csv(table)
+    tables = [
+        (folder, table, "" if table in section.cost_tables else _context(section))
+        for section, folder in places
+        for table in section.tables
+    ]
+    if report.overview:
+        tables.append(("", report.overview, ""))
+        charts[""] = [draw_groups(report.compared)]
+    for folder, table, context in tables:
+        texts[f"{folder}{table.name}.md"] = table_markdown(table, context)
+        texts[f"{folder}{table.name}.tex"] = table_latex(table, context)
+        texts[f"{folder}{table.name}.csv"] = table_csv(table)
     texts["report.md"] = report_markdown(outline(report, charts))
     texts["report.tex"] = report_latex(outline(report, charts))
     texts["report.html"] = report_html(report, charts)

@@ -26,6 +26,10 @@ def outline(report: Report, charts: Mapping[str, Sequence[Chart]]) -> Iterator[B
         yield "What the data supports:"
         yield section.conclusions
         yield from charts.get(section.group.name, [])
+    if report.overview:
+        yield Heading("All groups")
+        yield report.overview
+        yield from charts.get("", [])
     if report.notes:
         yield Heading("Notes")
         yield report.notes

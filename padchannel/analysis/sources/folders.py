@@ -25,9 +25,9 @@ def read_folder(folder: RunFolder, datasets: list[DatasetRecord]) -> Run:
         costs=record.costs,
         divergence=None if is_finished(history, config) else folder.progress().divergence(),
         software=frozenset(
-            (name, version)
+            (name, version[:12])
             for launch in record.launches
-            for name, version in [("commit", (launch.commit or "")[:12]), *launch.versions.items()]
+            for name, version in [("commit", launch.commit), *launch.versions.items()]
             if version
         ),
         lengths=tuple(n for n in record.lengths if n - 1 in curve and n < config.epochs),

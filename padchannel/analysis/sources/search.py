@@ -97,12 +97,17 @@ def _search(root: Path, notes: list[str]) -> Iterator[Path]:
         if STUDY in files and (study := read_study(folder)):
             own = [folder / name for name in study.runs]
             yield from (run for run in own if run.exists())
-            strangers = {run.parent for run in folder.rglob(METRICS)}.difference(own)
+            folders[:] = sorted(each for each in folders if (folder / each / STUDY).exists())
+            found = (
+                run
+                for run in folder.rglob(METRICS)
+                if run.relative_to(folder).parts[0] not in folders
+            )
+            strangers = {run.parent for run in found}.difference(own)
             if strangers:
                 notes.append(
                     f"Passed over, as the study did not plan them: {some(sorted(strangers))}."
                 )
-            folders.clear()
             continue
         if METRICS in files or RunFolder(folder).is_run():
             yield folder

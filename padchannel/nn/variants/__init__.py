@@ -1,5 +1,5 @@
 """The ways to treat an image's border, one module each. Start with pad_channel.py.
 
-A module's name is its variant's, with underscores for dashes, and it defines
-`apply(survey: Survey, zero_init: bool) -> None`. Nothing else lists the variants.
+A module's name is its variant's, with underscores for dashes, so that they can be listed without
+importing torch. Each registers itself as a plugin's variant would.
 """

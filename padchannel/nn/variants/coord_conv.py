@@ -5,6 +5,7 @@ from torch import Tensor
 
 from padchannel.nn.layers import ExtraChannelConv2d
 from padchannel.nn.survey import Survey
+from padchannel.registry import register_variant
 
 
 class CoordConv2d(ExtraChannelConv2d):
@@ -21,5 +22,6 @@ class CoordConv2d(ExtraChannelConv2d):
         return torch.stack(torch.meshgrid(axes, indexing="ij")).to(content.dtype)
 
 
+@register_variant("coord-conv")
 def apply(survey: Survey, zero_init: bool) -> None:
     CoordConv2d.install(survey.stems(), zero_init)

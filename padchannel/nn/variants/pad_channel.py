@@ -9,6 +9,7 @@ from torch import Tensor
 from padchannel.errors import InputError
 from padchannel.nn.layers import ExtraChannelConv2d
 from padchannel.nn.survey import Survey
+from padchannel.registry import register_variant
 
 
 def pad_channel_conv2d(images: Tensor, weight: Tensor, stride: int, padding: int) -> Tensor:
@@ -41,5 +42,6 @@ class PadChannelConv2d(ExtraChannelConv2d):
         return content.new_ones((1, content.shape[-2], content.shape[-1]))
 
 
+@register_variant("pad-channel")
 def apply(survey: Survey, zero_init: bool) -> None:
     PadChannelConv2d.install(survey.zero_padded_stems(), zero_init)

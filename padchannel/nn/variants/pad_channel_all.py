@@ -4,6 +4,7 @@ from torch import Tensor
 
 from padchannel.nn.survey import Survey
 from padchannel.nn.variants.pad_channel import PadChannelConv2d
+from padchannel.registry import register_variant
 
 
 class BiasMapConv2d(PadChannelConv2d):
@@ -13,5 +14,6 @@ class BiasMapConv2d(PadChannelConv2d):
         return self.by_bias_map(input)
 
 
+@register_variant("pad-channel-all")
 def apply(survey: Survey, zero_init: bool) -> None:
     BiasMapConv2d.install(survey.zero_padded(), zero_init)

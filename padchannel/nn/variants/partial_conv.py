@@ -5,6 +5,7 @@ from torch import Tensor
 from padchannel.nn.layers import BorderConv2d
 from padchannel.nn.survey import Survey
 from padchannel.nn.variants.pad_channel import PadChannelConv2d
+from padchannel.registry import register_variant
 
 
 class PartialConv2d(BorderConv2d):
@@ -24,5 +25,6 @@ class PartialConv2d(BorderConv2d):
         return super().count_macs(output) + output.numel()
 
 
+@register_variant("partial-conv")
 def apply(survey: Survey, zero_init: bool) -> None:
     PartialConv2d.install(survey.zero_padded(), zero_init)

@@ -2,6 +2,7 @@
 
 from padchannel.nn.layers import RefilledConv2d
 from padchannel.nn.survey import Survey
+from padchannel.registry import register_variant
 
 
 class ReflectConv2d(RefilledConv2d):
@@ -10,5 +11,6 @@ class ReflectConv2d(RefilledConv2d):
     fill = "reflect"
 
 
+@register_variant("reflect")
 def apply(survey: Survey, zero_init: bool) -> None:
     ReflectConv2d.install(survey.zero_padded(), zero_init)
