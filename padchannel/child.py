@@ -97,7 +97,7 @@ class Child:
 
 def _start_server(module: str) -> None:
     """With the stop signals blocked, so that one sent to the whole group passes it by."""
-    _CONTEXT.set_forkserver_preload([module])
+    _CONTEXT.set_forkserver_preload(["padchannel.cli.main", "torchvision", module])
     resource_tracker.ensure_running()  # first, since starting it unblocks them
     with blocking():
         forkserver.ensure_running()

@@ -93,4 +93,8 @@ if __name__ in ("__main__", "__mp_main__"):
     planted = os.environ.get("PLANTED", "").split(",")
     Learner.__init__ = planting(dict(fault.split("=") for fault in planted if fault))
 if __name__ == "__main__":
+    # RANKS stands in for torchrun, which would import torch once more for each rank.
+    if ranks := int(os.environ.get("RANKS", 0)):
+        rank = next((rank for rank in range(1, ranks) if not os.fork()), 0)
+        os.environ.update(RANK=str(rank), WORLD_SIZE=str(ranks))
     sys.exit(main())

@@ -1,6 +1,8 @@
 """Train, evaluate and compare CNNs with and without PadChannel."""
 
 import argparse
+import atexit
+import gc
 import os
 import sys
 from importlib import import_module
@@ -21,6 +23,10 @@ COMMANDS = (
     "pack",
     "inspect",
 )
+
+# Importing torch makes a million lasting objects, and searching them for garbage takes seconds.
+gc.set_threshold(50_000)
+atexit.register(gc.freeze)
 
 
 def main(argv: list[str] | None = None) -> int:

@@ -103,7 +103,7 @@ def _read(path: Path) -> Any:
     except Exception as error:  # torch raises a dozen types for bytes that it cannot parse
         if _is_the_disks(error):
             raise
-        if "legacy .tar format" in str(error):
+        if "legacy .tar format" in str(error) and _first_byte(path):  # zeros pass for a tar
             raise InputError(
                 f"{path} is in torch's old tar format, which cannot be read without running code. "
                 "If you trust it, save it anew:\n"
@@ -129,6 +129,11 @@ def is_intact(path: Path) -> bool:
         if _is_the_disks(error):
             raise
         return False
+
+
+def _first_byte(path: Path) -> int:
+    with path.open("rb") as file:
+        return file.read(1)[0]
 
 
 def _is_the_disks(error: Exception) -> bool:

@@ -5,6 +5,7 @@ import os
 import time
 from collections.abc import Mapping, Sequence
 from functools import cache, lru_cache
+from importlib import import_module
 from itertools import chain, repeat
 from pathlib import Path
 from typing import Any
@@ -30,6 +31,7 @@ from padchannel.training.tuning.trial import images_per_second, time_form
 from padchannel.watchdog import doing, watching
 
 # Loaded now with the rest, so that no run mixes code from before and after a `git pull`.
+import_module("padchannel.nn.cost")
 for _name in variant_names():
     variant_function(_name)
 

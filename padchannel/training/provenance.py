@@ -17,7 +17,6 @@ from padchannel.data.content import content_of, refuse_copied_validation
 from padchannel.data.index.table import Index
 from padchannel.errors import PadChannelError
 from padchannel.hardware.devices import describe_device, driver_version
-from padchannel.nn.cost import count_cost
 from padchannel.registry import plugins
 from padchannel.runs.record import CostRecord, DatasetRecord, Form, LaunchRecord
 
@@ -50,6 +49,8 @@ def describe_dataset(train: Index, val: Index) -> DatasetRecord:
 
 
 def describe_costs(config: TrainConfig, dataset: DatasetRecord) -> dict[str, CostRecord]:
+    from padchannel.nn.cost import count_cost  # slow to import, and needed once in a run
+
     shape = {"num_classes": dataset.classes, "image_size": config.val_crop_size}
     with suppress(PadChannelError):  # the report will say that it has no count
         variants = dict.fromkeys(["baseline", config.variant])

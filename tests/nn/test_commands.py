@@ -44,7 +44,7 @@ def data(tmp_path_factory):
         for number in range(8):
             folder = root / split / "ab"[number % 2]
             folder.mkdir(parents=True, exist_ok=True)
-            picture(48, 48, number).save(folder / f"{number}.jpg")
+            picture(48, 48, number + 8 * (split == "val")).save(folder / f"{number}.jpg")
     return root
 
 

@@ -85,8 +85,10 @@ def test_other_classes_get_a_new_head(baseline, classes, new_head):
 def test_weights_of_another_model_are_refused_by_key(baseline):
     with pytest.raises(InputError, match=r"'stage2.0.branch1.2.weight' is \[24, .* more"):
         build_pretrained("shufflenet_v2_x1_0", 10, "baseline", baseline.state_dict())
-    with pytest.raises(InputError, match=r"lack its last layer, 'classifier.1.weight'"):
+    with pytest.raises(InputError, match=r"'features.0.weight' is missing"):
         build_pretrained("squeezenet1_1", 10, "baseline", baseline.state_dict())
+    with pytest.raises(InputError, match=r"lack its last layer, 'classifier.1.weight'"):
+        count_classes("squeezenet1_1", baseline.state_dict())
 
 
 @pytest.mark.parametrize("name", ["densenet121", "mnasnet0_5"])

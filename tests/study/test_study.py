@@ -18,8 +18,9 @@ from tests.study.soak import FAULTS, soak
 def study(study_file, colours):
     command = [
         "-m",
-        "tests.planted",
+        "padchannel",
         "study",
+        *("--plugin", "tests.study.tiny_plugin"),
         study_file,
         "--data-path",
         colours,
@@ -114,8 +115,9 @@ assert not calls
     finish(spawn("-c", script))
 
 
-def test_the_demo_learns(tmp_path, device):
+@pytest.mark.cuda
+def test_the_demo_learns(tmp_path):
     only = ["--seeds", 0, "--variants", "pad-channel"]
-    flags = ["--output-dir", tmp_path, "--device", device, *only]
-    assert f"Device: {device}" in finish(spawn("-m", "padchannel", "demo", *flags))
+    flags = ["--output-dir", tmp_path, *only]
+    assert "Device: cuda" in finish(spawn("-m", "padchannel", "demo", *flags))
     assert min(metrics(run.path)[-1]["val_acc1"] for run in find_runs(tmp_path)) > 65

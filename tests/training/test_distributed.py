@@ -38,7 +38,13 @@ def test_ranks_train_resume_and_count_each_image_once(
     command += ["--device", "cpu", "--seed", 0, "--epochs", 2, "-b", 2, "-j", 1]
     command += [*SMALL_IMAGES, "--print-freq", 1, "--output-dir"]
     whole, run = tmp_path / "whole", tmp_path / "run"
-    finish(torchrun(processes, *command, whole))
+
+    def forked(folder):
+        meeting = ["--dist-url", f"file://{tmp_path}/{folder.name}.meeting"]
+        env = {"RANKS": str(processes), "GLOO_SOCKET_IFNAME": "lo"}
+        finish(spawn("-m", "tests.planted", "train", *command, folder, *meeting, env=env))
+
+    forked(whole)
 
     stopped = torchrun(processes, *command, run)
     read_until(stopped, "Epoch 0  step 2/")
@@ -47,7 +53,7 @@ def test_ranks_train_resume_and_count_each_image_once(
     os.kill(int(ranks[-1]), signal.SIGTERM)  # only one rank hears it
     finish(stopped, 1)
     assert (0, 2) <= load(run)["position"] < (2, 0)
-    finish(torchrun(processes, *command, run))
+    forked(run)
 
     for ours, expected in zip(metrics(run), metrics(whole), strict=True):
         assert ours == pytest.approx(expected, rel=rounding)
