@@ -23,6 +23,7 @@ def repeat_photos(photos: Path | None, root: Path, train: int, val: int) -> Path
             (root / split / name).mkdir(parents=True)
         for number, name in zip(range(count), cycle(classes)):
             (root / split / name / f"{split}{number}.JPEG").symlink_to(next(files))
+        next(files)  # or validation could repeat training image for image, which is refused
     return root
 
 
