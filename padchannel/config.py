@@ -63,9 +63,10 @@ def _listed_classes(value: Any) -> Any:
         raise ValueError("should be saved as UTF-8")
     # WordNet ids are found among any text. Other names stand one to a line, or between commas.
     names = re.findall(r"(?<![a-z\d])n\d{8}(?!\d)", text.lower())
-    return names or [
-        name for part in re.split(r"[\n,;\t]", text) if (name := part.strip().strip("\"'"))
-    ]
+    parts = (part.strip().strip("\"'") for part in re.split(r"[\n,;\t]", text))
+    if not (names := names or list(filter(None, parts))):
+        raise ValueError("lists no classes. Write one on each line")
+    return names
 
 
 def setting(default: Any, help: str, *aliases: str) -> Any:

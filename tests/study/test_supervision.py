@@ -5,6 +5,8 @@ import os
 import re
 import shutil
 import signal
+import socket
+import subprocess
 import threading
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
@@ -15,7 +17,7 @@ from padchannel.runs.folder import RunFolder
 from padchannel.study import supervisor
 from padchannel.study.status import study_status
 from tests.analysis.helpers import analyse, counted, read_csv
-from tests.helpers import ROOT, children, cli, is_alive, metrics, wait_until
+from tests.helpers import ROOT, children, cli, is_alive, metrics, read_until, spawn, wait_until
 from tests.study.helpers import NAMES, trainer
 
 ONE = ["--run", 0]
@@ -242,3 +244,17 @@ def test_a_version_1_run_resumes_in_a_study_and_is_analysed(supervise, root):
     assert metrics(old)[0] == first
     assert [row["n"] for row in read_csv(root / "report/accuracy.csv")] == ["1", "1"]
     assert len({row["group"] for row in read_csv(root / "report/accuracy.csv")}) == 1
+
+
+def test_waiting_for_another_process_names_it(supervise, root, monkeypatch):
+    script = "import sys, pathlib; from padchannel.runs.writer import writing\n"
+    script += "with writing(pathlib.Path(sys.argv[1])): print('held', flush=True); input()"
+    holder, said = spawn("-c", script, root / NAMES[0], stdin=subprocess.PIPE), []
+    read_until(holder, "held")
+    monkeypatch.setattr(
+        supervisor.Supervisor,
+        "_announce",
+        lambda _, news: said or (said.append(news), holder.communicate("\n")),
+    )
+    assert supervise(*ONE) == 0
+    assert f"{NAMES[0]} (PID {holder.pid} on {socket.gethostname()})" in said[0]
