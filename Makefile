@@ -35,7 +35,9 @@ gpu-correctness: $(DEV)
 
 # Each part stops with status 3 after seven minutes, and the next goes on from there.
 gpu-speed: $(ENV)
-	until $(RUN) -m benchmarks.training --minutes 7 $(ARGS); do [ $$? = 3 ] || exit; done
+	for part in $$(seq 60); do \
+	    $(RUN) -m benchmarks.training --minutes 7 $(ARGS) && exit; [ $$? = 3 ] || exit; \
+	done; exit 3
 
 # The versions that the Docker image installs. torch's CUDA libraries follow from its build.
 lock: $(ENV)

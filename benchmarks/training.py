@@ -123,6 +123,7 @@ def measure(
         "epochs": 1_000_000,
         "seed": 0,
         "train_crop_size": arguments.crop,
+        "val_crop_size": arguments.crop,
         "variant": OURS.get(implementation, "baseline"),
     }
     if arguments.minutes:  # so that a form which hangs gets its verdict within one part

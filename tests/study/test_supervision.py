@@ -7,7 +7,6 @@ import shutil
 import signal
 import socket
 import subprocess
-import threading
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
@@ -81,7 +80,13 @@ def test_it_waits_for_a_disk_that_has_dropped(
     def drop():
         folder.rename(tmp_path / "away")
         folder.mkdir()
-        threading.Timer(2.5, (tmp_path / "away").rename, [folder]).start()
+
+    def announce_and_return(self, news, announce=supervisor.Supervisor._announce):
+        announce(self, news)
+        if news.startswith("Waiting for the"):
+            (tmp_path / "away").rename(folder)  # which fails unless the mount point is still bare
+
+    monkeypatch.setattr(supervisor.Supervisor, "_announce", announce_and_return)
 
     on_launch(monkeypatch, 1, drop)
     assert supervise("--data-path", data, "--seeds", 0) == 0

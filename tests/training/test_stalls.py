@@ -76,11 +76,11 @@ with signals.interrupting(), watchdog.watching({minutes}):
 
 
 def test_slow_work_and_work_that_gets_on_are_no_stall():
-    with watching(0.005):
+    with watching(0.02):
         doing("compiling", slow=True)
-        time.sleep(0.6)
+        time.sleep(1.6)
         doing("reading")
-        for _ in range(12):
+        for _ in range(32):
             time.sleep(0.05)
             alive()
         with pytest.raises(StalledError, match="while reading"):
