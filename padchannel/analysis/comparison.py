@@ -3,105 +3,19 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from statistics import fmean
+from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 
-from padchannel.analysis import statistics
+from padchannel.analysis import published, statistics
 from padchannel.analysis.names import BASELINE, architecture_title, in_model_order, in_variant_order
 from padchannel.analysis.run import Run
-from padchannel.analysis.statistics import Test
 
 
-class Arm:
-    """The runs of one model and variant."""
+class Curve(NamedTuple):
+    """A metric by epoch, over the runs of an arm."""
 
-    def __init__(self, model: str, variant: str, runs: list[Run]) -> None:
-        self.model, self.variant, self.runs = model, variant, runs
-        self.title = architecture_title(model, variant)
-        self.complete = all(run.complete for run in runs)
-        self.best = [run.best for run in runs if run.best is not None]
-        self.last = [run.last for run in runs if run.last is not None]
-        seeded = [run for run in runs if run.seed is not None]
-        self.by_seed = {run.seed: run.best for run in seeded if run.best is not None}
-        self.mean, self.stdev = fmean(self.best), statistics.stdev(self.best)
-        self.last_mean = fmean(self.last) if self.last else None
-
-
-class Comparison:
-    """A variant's runs against the baseline's. A statistic is None where they cannot support it."""
-
-    def __init__(self, arm: Arm, baseline: Arm) -> None:
-        self.arm, self.baseline = arm, baseline
-        self.mean_diff = arm.mean - baseline.mean
-        self.stdev_diff = _difference(arm.stdev, baseline.stdev)
-        self.test = statistics.student_test(arm.best, baseline.best)
-        numbers: Sequence[float | None] = self.test or [None] * 3
-        self.p_value, self.ci_low, self.ci_high = numbers
-        self.holm_p: float | None = None
-        self.variance_p = statistics.variance_drop_p(arm.best, baseline.best)
-        self.seeds_needed = statistics.seeds_needed(arm.best, baseline.best)
-
-        before, after = baseline.by_seed, arm.by_seed
-        differences = [after[seed] - before[seed] for seed in after if seed in before]
-        self.pairs = len(differences)
-        self.paired_p = _p(statistics.one_sample_test(differences))
-        self.last_diff = _difference(arm.last_mean, baseline.last_mean)
-        self.last_p = _p(statistics.student_test(arm.last, baseline.last))
-
-
-#: By model and variant.
-Comparisons = dict[tuple[str, str], Comparison]
-
-
-def split_arms(runs: Iterable[Run]) -> list[Arm]:
-    """In the order of the paper's Table 1, with the runs by seed where they have one."""
-    cells: dict[str, dict[str, list[Run]]] = defaultdict(lambda: defaultdict(list))
-    for run in sorted(runs, key=lambda run: (run.seed is None, run.seed or 0)):
-        cells[run.model][run.variant].append(run)
-    return [
-        Arm(model, variant, cells[model][variant])
-        for model in in_model_order(cells)
-        for variant in in_variant_order(cells[model])
-    ]
-
-
-def by_model(arms: Iterable[Arm]) -> dict[str, list[Arm]]:
-    models = defaultdict(list)
-    for arm in arms:
-        models[arm.model].append(arm)
-    return dict(models)
-
-
-def compare(arms: list[Arm]) -> Comparisons:
-    """A comparison for each (model, variant) whose model also has baseline runs."""
-    baselines = {arm.model: arm for arm in arms if arm.variant == BASELINE}
-    comparisons = {
-        (arm.model, arm.variant): Comparison(arm, baselines[arm.model])
-        for arm in arms
-        if arm.variant != BASELINE and arm.model in baselines
-    }
-    adjusted = statistics.holm([each.p_value for each in comparisons.values()])
-    for each, p in zip(comparisons.values(), adjusted, strict=True):
-        each.holm_p = p
-    return comparisons
-
-
-def _difference(after: float | None, before: float | None) -> float | None:
-    return None if after is None or before is None else after - before
-
-
-def _p(test: Test | None) -> float | None:
-    return test.p_value if test else None
-
-
-@dataclass(frozen=True)
-class Curve:
-    """Accuracy by epoch, over the runs of an arm."""
-
-    arm: Arm
     epochs: np.ndarray
     mean: np.ndarray
     lowest: np.ndarray
@@ -113,24 +27,100 @@ class Curve:
         return int(reached[0]) if len(reached) else None
 
 
-@dataclass(frozen=True)
-class Race:
-    """One model's curves, and the accuracy at which they are compared."""
+class Arm:
+    """The runs of one model and variant. A statistic is None where they cannot support it."""
 
-    model: str
-    curves: list[Curve]
-    level: float
+    def __init__(self, model: str, variant: str, runs: list[Run]) -> None:
+        self.model, self.variant, self.runs, self.n = model, variant, runs, len(runs)
+        self.title = architecture_title(model, variant)
+        self.incomplete_runs = sum(not run.complete for run in runs)
+        self.best = [run.best for run in runs if run.best is not None]
+        self.last = [run.last for run in runs if run.last is not None]
+        self.top5 = [run.top5 for run in runs if run.top5 is not None]
+        self.by_seed = {run.seed: run.best or 0 for run in runs if run.seed is not None}
+        self.mean, self.stdev = fmean(self.best), statistics.stdev(self.best)
+        self.last_mean = fmean(self.last) if self.last else None
+        self.top5_mean = fmean(self.top5) if self.top5 else None
+        self.versus: Comparison | None = None
+
+    def figures(self) -> dict[str, object]:
+        """Its own statistics and those against its baseline, by name."""
+        return vars(self) | (vars(self.versus) if self.versus else {})
+
+    def curve(self, metric: str = "val_acc1") -> Curve:
+        by_epoch = defaultdict(list)
+        for run in self.runs:
+            for epoch, value in run.series(metric).items():
+                by_epoch[epoch].append(value)
+        rows = [(n, fmean(each), min(each), max(each)) for n, each in sorted(by_epoch.items())]
+        return Curve(*np.reshape(rows, (-1, 4)).T)
 
 
-def race(arms: Sequence[Arm], level: float | None) -> Race:
-    curves = [_curve(arm) for arm in arms]
-    if level is None:
-        # Near the top, where the paper looks, yet reached by every curve.
-        lowest_peak = min(float(curve.mean.max()) for curve in curves)
-        level = math.floor(0.99 * lowest_peak * 4) / 4
-    return Race(arms[0].model, curves, level)
+class Comparison:
+    """A variant's runs against the baseline's."""
+
+    def __init__(self, arm: Arm, baseline: Arm) -> None:
+        self.arm, self.baseline = arm, baseline
+        self.mean_diff = arm.mean - baseline.mean
+        self.stdev_diff = _difference(arm.stdev, baseline.stdev)
+        self.test = test = statistics.student_test(arm.best, baseline.best)
+        self.p_value = _p(test)
+        self.ci_low, self.ci_high = test and test.low, test and test.high
+        self.holm_p: float | None = None
+        self.variance_p = _p(statistics.spread_test((arm.best, baseline.best)))
+        self.seeds_needed = statistics.seeds_needed(arm.best, baseline.best)
+
+        before, after = baseline.by_seed, arm.by_seed
+        differences = [after[seed] - before[seed] for seed in after if seed in before]
+        self.pairs = len(differences)
+        self.paired_p = _p(statistics.one_sample_test(differences))
+        self.last_diff = _difference(arm.last_mean, baseline.last_mean)
+        self.last_p = _p(statistics.student_test(arm.last, baseline.last))
+        self.top5_diff = _difference(arm.top5_mean, baseline.top5_mean)
+        self.top5_test = statistics.student_test(arm.top5, baseline.top5)
 
 
-def _curve(arm: Arm) -> Curve:
-    top1 = pd.DataFrame([run.curve for run in arm.runs]).sort_index(axis="columns")
-    return Curve(arm, *map(np.asarray, (top1.columns, top1.mean(), top1.min(), top1.max())))
+def split_arms(runs: Iterable[Run]) -> list[Arm]:
+    """In the order of the paper's Table 1, each compared with its baseline if there is one."""
+    cells: dict[str, dict[str, list[Run]]] = defaultdict(lambda: defaultdict(list))
+    for run in sorted(runs, key=lambda run: (run.seed is None, run.seed or 0)):
+        cells[run.model][run.variant].append(run)
+    arms = [
+        Arm(model, variant, cells[model][variant])
+        for model in in_model_order(cells)
+        for variant in in_variant_order(cells[model])
+    ]
+    for first, *others in by_model(arms).values():
+        for arm in others if first.variant == BASELINE else []:
+            arm.versus = Comparison(arm, first)
+    compared = comparisons(arms)
+    for each, p in zip(compared, statistics.holm([each.p_value for each in compared]), strict=True):
+        each.holm_p = p
+    return arms
+
+
+def comparisons(arms: Iterable[Arm]) -> list[Comparison]:
+    return [arm.versus for arm in arms if arm.versus]
+
+
+def by_model(arms: Iterable[Arm]) -> dict[str, list[Arm]]:
+    models = defaultdict(list)
+    for arm in arms:
+        models[arm.model].append(arm)
+    return dict(models)
+
+
+def race_level(arms: Sequence[Arm]) -> float:
+    """The accuracy at which one model's curves are compared: near the top, yet reached by all."""
+    lowest_peak = min(float(arm.curve().mean.max()) for arm in arms)
+    if arms[0].model == published.RACE_MODEL and 0 <= lowest_peak - published.RACE_LEVEL < 1.5:
+        return published.RACE_LEVEL
+    return math.floor(0.99 * lowest_peak * 4) / 4
+
+
+def _difference(after: float | None, before: float | None) -> float | None:
+    return None if after is None or before is None else after - before
+
+
+def _p(test: statistics.Test | None) -> float | None:
+    return test.p_value if test else None

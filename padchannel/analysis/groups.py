@@ -31,16 +31,9 @@ class LeftOut:
 
 
 def select_runs(runs: Sequence[Run], options: Options) -> tuple[list[Run], list[LeftOut]]:
-    # While any run's extension is unfinished, the table of the length before it stands.
-    behind = {
-        run.cut_to(max(run.lengths)).conditions.key
-        for run in runs
-        if run.lengths and not run.finished
-    }
-    shorter = (run.cut_to(epochs) for run in runs for epochs in run.lengths)
-    runs = [*runs, *(run for run in shorter if run.conditions.key in behind)]
-    counted, left_out = [], []
+    admitted, left_out = [], []
     cells: dict[Hashable, dict[Hashable, Run]] = defaultdict(dict)
+    runs = [*runs, *_before_extensions(runs)]
     # Of two copies, the one that has got further stands.
     for run in sorted(runs, key=lambda run: -math.inf if run.complete else -len(run.curve)):
         if reason := _objection(run, options):
@@ -53,7 +46,41 @@ def select_runs(runs: Sequence[Run], options: Options) -> tuple[list[Run], list[
             left_out.append(LeftOut(run, f"{seed}a duplicate of {original.source}; it counts once"))
         else:
             originals[identity] = run
+            admitted.append(run)
+    counted, too_short = _over_common_epochs(admitted, options.at_epoch)
+    return counted, left_out + too_short
+
+
+def _before_extensions(runs: Sequence[Run]) -> list[Run]:
+    """While any run's extension is unfinished, the table of the length before it stands."""
+    behind = {
+        run.before_extension(max(run.lengths)).conditions.key
+        for run in runs
+        if run.lengths and not run.finished
+    }
+    shorter = (run.before_extension(epochs) for run in runs for epochs in run.lengths)
+    return [run for run in shorter if run.conditions.key in behind]
+
+
+def _over_common_epochs(runs: list[Run], asked: int | None) -> tuple[list[Run], list[LeftOut]]:
+    """An unfinished run cuts short all of its length on its data, a sweep's other groups too."""
+
+    def peers(run: Run) -> Hashable:
+        conditions = run.conditions
+        return conditions.file, conditions.dataset, str(conditions.settings.get("epochs"))
+
+    longest_first = sorted(runs, key=lambda run: -run.epochs)
+    shortest = {peers(run): run.epochs for run in longest_first if not run.finished}
+    counted, left_out = [], []
+    for run in runs:
+        epochs = asked or shortest.get(peers(run))
+        if epochs is None:
             counted.append(run)
+        elif epochs - 1 in run.curve:
+            counted.append(run.until(epochs))
+        else:
+            has = f"epochs {min(run.curve)} to {run.epochs - 1}" if run.curve else "no history"
+            left_out.append(LeftOut(run, f"it has {has}, and the first {epochs} are compared"))
     return counted, left_out
 
 
@@ -81,9 +108,15 @@ def _objection(run: Run, options: Options) -> str | None:
         return run.divergence.partition(":")[0].lower()
     if run.best is None:
         return "unfinished, with no result yet"
-    if not run.finished and not options.include_unfinished:
-        progress = f" after {max(run.curve) + 1} epoch(s)" if run.curve else ""
-        return f"unfinished{progress} (--include-unfinished counts it)"
+    if not run.finished and not run.curve:
+        return "unfinished, with no history by which to compare it with the others"
+    if not (run.finished or options.include_unfinished or options.at_epoch):
+        if run.finished is None:
+            return (
+                f"its end is unknown, as it tells neither its length nor that it ended. If its "
+                f"{run.epochs} epoch(s) are all, --at-epoch {run.epochs} counts it"
+            )
+        return f"unfinished after {run.epochs} epoch(s) (--include-unfinished counts it)"
     if run.partial and not options.include_partial:
         return "partial history, without its earlier epochs (--include-partial counts it)"
     return None
@@ -98,12 +131,11 @@ def _names(groups: Sequence[Conditions]) -> Iterable[str]:
         if name != "lr" and any(recipe.get(name) != recipes[0].get(name) for recipe in recipes)
     ]
     for group in groups:
-        if group.file:
-            yield ", ".join([group.file.stem, *_assignments(group.settings.items())])
-        else:
-            values = _recipe(group)
-            shown = ["lr", *differing][:_MAX_NAMED_SETTINGS]
-            yield ", ".join(_assignments((name, values[name]) for name in shown if name in values))
+        values = group.settings if group.file else _recipe(group)
+        shown = values if group.file else ["lr", *differing][:_MAX_NAMED_SETTINGS]
+        file = [group.file.stem] if group.file else []
+        cut = [f"first {group.first_epochs} epochs"] if group.first_epochs else []
+        yield ", ".join([*file, *(f"{n}={values[n]}" for n in shown if n in values), *cut])
 
 
 def _recipe(conditions: Conditions) -> dict[str, object]:
@@ -111,23 +143,19 @@ def _recipe(conditions: Conditions) -> dict[str, object]:
 
 
 def _description(runs: Sequence[Run]) -> str:
-    conditions = runs[0].conditions
-    scored = f" Test set: {conditions.test_set}." if conditions.test_set else ""
-    if conditions.file:
-        if published.are_published(runs):
-            return published.CREDIT
-        return f"From {conditions.file}, which does not record its recipe.{scored}"
-    defaults = TrainConfig().recipe()
-    notable = _assignments(
-        (name, value)
+    conditions, defaults = runs[0].conditions, TrainConfig().recipe()
+    if conditions.file and published.are_published(runs):
+        return published.CREDIT
+    unusual = [] if conditions.by_timm else conditions.settings.keys() - defaults.keys()
+    notable = ", ".join(
+        f"{name}={value}"
         for name, value in conditions.settings.items()
-        if name in _ALWAYS_DESCRIBED or name not in defaults or value != defaults[name]
+        if name in (*_ALWAYS_DESCRIBED, *unusual) or value != defaults.get(name, value)
     )
-    return (
-        f"Dataset: {conditions.dataset_description}. "
-        f"Recipe: {', '.join(notable)}; otherwise the reference script's defaults.{scored}"
-    )
-
-
-def _assignments(settings: Iterable[tuple[str, object]]) -> list[str]:
-    return [f"{name}={value}" for name, value in settings]
+    rest = "timm's other arguments" if conditions.by_timm else "the reference script's defaults"
+    text = f"Dataset: {conditions.dataset_description}. Recipe: {notable}; otherwise {rest}."
+    if conditions.file:
+        text = f"From {conditions.file}, which does not record its recipe."
+    if epochs := conditions.first_epochs:
+        text += f" Only the first {epochs} epochs (0 to {epochs - 1}) of every run count."
+    return text + (f" Test set: {conditions.test_set}." if conditions.test_set else "")

@@ -1,7 +1,7 @@
 """Models and variants: from the names that people type to ours, and on to the paper's."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from unicodedata import normalize
 
 from padchannel.errors import InputError
@@ -58,6 +58,10 @@ def architecture_title(model: str, variant: str) -> str:
     """A row's name in the paper's style: ResNet50, ResNet50-PC."""
     suffix = "" if variant == BASELINE else f"-{_SUFFIXES.get(variant, variant)}"
     return model_title(model) + suffix
+
+
+def listed(items: Sequence[str]) -> str:
+    return " and ".join(filter(None, [", ".join(items[:-1]), items[-1]]))
 
 
 def in_model_order(models: Iterable[str]) -> list[str]:

@@ -1,4 +1,4 @@
-"""What the paper published, and whether a run may be set beside it."""
+"""What the paper published, and how far a group of runs may be set beside it."""
 
 from collections.abc import Sequence
 from functools import cache
@@ -8,15 +8,16 @@ from padchannel.analysis.run import Conditions, Run
 from padchannel.analysis.sources.spreadsheets import read_spreadsheet
 from padchannel.config import TrainConfig
 from padchannel.config_files import SHIPPED, read_config
-from padchannel.runs.record import IMAGENET_SIZE
 
 CREDIT = (
     "Accuracies published by Juho Kim in “PadChannel: Improving CNN Performance through Explicit "
     "Padding Encoding” (ImageNet-1K). This project did not measure them."
 )
-IMAGENET_CLASSES, IMAGENET_TRAIN_IMAGES, _ = IMAGENET_SIZE
-#: The paper's text and its author's commands disagree, so both count as the paper's recipe.
-LEARNING_RATES = {0.00125: "as the paper states", 0.0125: "as in the author's commands"}
+#: Table 3, in percent.
+ADDED_MACS = {"vgg11_bn": 0.377, "vgg16_bn": 0.186, "resnet18": 2.155, "resnet50": 0.952}
+#: Figure 4: ResNet50's mean curve reaches 75.75% at epoch 73 with PadChannel, and 76 without.
+RACE_MODEL, RACE_LEVEL, EPOCHS_SAVED = "resnet50", 75.75, 3
+_AUTHORS_RATE = 0.0125
 
 
 @cache
@@ -37,11 +38,32 @@ def are_published(runs: Sequence[Run]) -> bool:
     return values(runs) == values(published_runs())
 
 
-def paper_learning_rate(conditions: Conditions) -> float | None:
-    """The learning rate, if the conditions are the paper's recipe on full ImageNet."""
-    if conditions.full_imagenet:
-        recipe = TrainConfig(**read_config(SHIPPED / "paper-recipe.yaml")).recipe()
-        for rate in LEARNING_RATES:
-            if conditions.settings == recipe | {"lr": rate}:
-                return rate
+def obstacle(runs: Sequence[Run]) -> str | None:
+    """Why the size of these runs' figures cannot be compared with the paper's."""
+    conditions = runs[0].conditions
+    if conditions.full_imagenet is False:
+        return "the data is not ImageNet-1K"
+    if conditions.first_epochs:
+        return f"only the first {conditions.first_epochs} epochs count"
+    if not any(run.model in ADDED_MACS for run in runs):
+        return "the paper has none of these models"
     return None
+
+
+def differences(conditions: Conditions) -> str:
+    """From the paper's recipe, in sentences."""
+    paper, ours = TrainConfig(**read_config(SHIPPED / "paper-recipe.yaml")).recipe(), conditions
+    listed = ", ".join(
+        f"{name}={value} (paper: {paper.get(name, 'no such setting')})"
+        for name, value in ours.settings.items()
+        if value != paper.get(name) and (name in paper or not ours.by_timm)
+    )
+    sentences = {
+        f"Differences from the paper's recipe: {listed}.": listed,
+        "The recipe is the paper's.": not (listed or ours.file or ours.by_timm),
+        "That rate is the one in the author's commands.": ours.settings.get("lr") == _AUTHORS_RATE,
+        "timm's script has its own schedule and augmentation.": ours.by_timm,
+        "The source does not record its whole recipe, which may differ.": ours.file,
+        "The data is not recorded, and is taken to be ImageNet-1K.": ours.full_imagenet is None,
+    }
+    return " ".join(sentence for sentence, holds in sentences.items() if holds)

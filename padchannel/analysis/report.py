@@ -1,26 +1,21 @@
 """The report: every group's tables and conclusions, and what was left out of them."""
 
-from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from padchannel.analysis.accuracy_tables import (
-    accuracy_table,
-    epochs_table,
-    group_row,
-    published_table,
-    statistics_table,
-)
-from padchannel.analysis.comparison import Arm, by_model, compare, race, split_arms
-from padchannel.analysis.cost_tables import cost_changes, cost_tables
+from padchannel.analysis import published, repeating
+from padchannel.analysis.claims import Claim, judge_claims
+from padchannel.analysis.comparison import Arm, by_model, comparisons, race_level, split_arms
+from padchannel.analysis.conclusions import conclusion
 from padchannel.analysis.groups import LeftOut, RunGroup, group_runs, select_runs
 from padchannel.analysis.names import architecture_title
 from padchannel.analysis.run import Options, Run
 from padchannel.analysis.sources.search import find_results
 from padchannel.analysis.table import Table
-from padchannel.analysis.verdicts import verdict
+from padchannel.analysis.tables import accuracy, replication
+from padchannel.analysis.tables.costs import cost_changes, cost_tables
 from padchannel.errors import InputError
 
 MAX_GROUPS = 200
@@ -32,23 +27,49 @@ class Section:
 
     def __init__(self, group: RunGroup, level: float | None) -> None:
         self.group, self.arms = group, split_arms(group.runs)
-        self.comparisons = compare(self.arms)
-        self.conclusions = [
-            verdict(arms, self.comparisons) for arms in by_model(self.arms).values()
-        ]
+        self.complete = all(run.complete for run in group.runs)
+        self.comparisons = comparisons(self.arms)
+        self.conclusions = [conclusion(arms) for arms in by_model(self.arms).values()]
         with_curves = by_model(arm for arm in self.arms if arm.last)
-        self.races = [race(arms, level) for arms in with_curves.values()]
+        self.levels = {model: level or race_level(arms) for model, arms in with_curves.items()}
         costed = [] if group.conditions.test_set else self.arms  # perhaps at another resolution
         self.costs, self.uncounted = cost_changes(costed, group.conditions)
         self.cost_tables = cost_tables(self.costs, group.conditions)
+        self.claims: list[Claim] = []
+        self.standing, beside_paper = self._replicate()
         tables = [
-            accuracy_table(self.arms, self.comparisons),
+            *beside_paper,
+            accuracy.accuracy_table(self.arms),
+            accuracy.top5_table(self.arms),
             *self.cost_tables,
-            statistics_table(self.comparisons),
-            epochs_table(self.races, self.comparisons),
-            published_table(self.arms, group.conditions),
+            accuracy.statistics_table(self.arms),
+            accuracy.epochs_table(self.arms, self.levels),
         ]
-        self.tables = [table for table in tables if table and table.rows]
+        self.tables = [table for table in tables if table.rows]
+        self.facts = repeating.facts(group.runs)
+        self.commands = repeating.commands(self.arms, group.name) if costed else []
+
+    def _replicate(self) -> tuple[str, list[Table]]:
+        """How the group stands to the paper, and the tables that set it beside that."""
+        runs, conditions = self.group.runs, self.group.conditions
+        if conditions.file and published.are_published(runs):
+            return "These are the paper's own accuracies, so they cannot replicate it.", []
+        if conditions.test_set:
+            return "Scores on a test set are not set beside the paper's; `analyze` does that.", []
+        self.claims = judge_claims(self.arms, self.levels, self.costs)
+        obstacle = published.obstacle(runs)
+        sentences = [replication.THE_CLAIMS, published.differences(conditions)]
+        if obstacle:
+            sentences.append(
+                f"As {obstacle}, the means are not set beside the paper's, and only the direction "
+                "of an effect can bear on a claim."
+            )
+        if not self.claims:
+            sentences.append("No model has runs with and without PadChannel, so none is judged.")
+        elif not self.complete:
+            sentences.append("The verdicts are provisional, as incomplete runs are counted.")
+        tables = [] if obstacle else replication.published_tables(self.arms)
+        return " ".join(sentences), [replication.claims_table(self.claims, not obstacle), *tables]
 
 
 @dataclass(frozen=True)
@@ -64,17 +85,6 @@ class Report:
         return {each.group.name: each.arms for each in own} if len(own) > 1 else {}
 
     @cached_property
-    def overview(self) -> Table | None:
-        rows = [
-            group_row(each.group.name, arm, each.comparisons)
-            for each in self.sections
-            for arm in self.compared.get(each.group.name, [])
-        ]
-        header = ["Group and architecture", "Runs", "Mean", "Stdev", "Gain", "95% interval", "p"]
-        note = "Top-1 accuracy. Each gain is over the baseline of its own group."
-        return Table("groups", "Across the groups", header, rows, [note]) if rows else None
-
-    @cached_property
     def notes(self) -> list[str]:
         """Everything that a reader must know beside the tables."""
         notes = [] if self.sections else ["No run can be counted yet, so there are no tables."]
@@ -83,17 +93,15 @@ class Report:
             title = architecture_title(run.model, run.variant)
             notes.append(f"Left out: {run.source} ({title}): {each.reason}.")
         for section in self.sections:
-            notes += [
-                f"Counted as asked, though {'partial' if run.finished else 'unfinished'}: "
-                f"{run.source}."
-                for run in section.group.runs
-                if not run.complete
+            for run in (run for run in section.group.runs if not run.complete):
+                fault = {True: "partial", False: "unfinished", None: "its end is unknown"}
+                notes.append(f"Counted as asked, though {fault[run.finished]}: {run.source}.")
+            mixed = [
+                f"{name} {', '.join(f'{version} in {n}' for version, n in counts.items())}"
+                for name, counts in repeating.versions(section.group.runs).items()
+                if len(counts) > 1
             ]
-            versions = defaultdict(list)
-            counts = Counter(each for run in section.group.runs for each in run.software)
-            for (name, version), count in sorted(counts.items()):
-                versions[name].append(f"{version} in {count}")
-            if mixed := [f"{name} {', '.join(v)}" for name, v in versions.items() if len(v) > 1]:
+            if mixed:
                 notes.append(
                     f"The runs of {section.group.name} differ in software: {'; '.join(mixed)}."
                 )

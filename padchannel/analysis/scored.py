@@ -44,11 +44,10 @@ class Scored:
                 settings={**run.conditions.settings, **({"probe": probe} if probe else {})},
                 test_set=test_set,
                 measure=_SHIFT_MEASURE if probe == "shift" else "Top-1 accuracy on the test set",
-                full_imagenet=False,
             )
-            self._runs.append(
-                replace(run, conditions=conditions, best=scores.mean(), curve={}, lengths=())
-            )
+            top5 = None if probe == "shift" else 100 * table[column.replace("1", "5")].mean()
+            anew = replace(run, history={}, best=scores.mean(), top5=top5, conditions=conditions)
+            self._runs.append(replace(anew, lengths=()))
             self._unprobed.setdefault(run.source, scores.mean())
             key = conditions.key, run.model, run.variant
             sums = pd.DataFrame({"sum": scores, "squares": scores**2}).set_index(table["class"])
@@ -61,15 +60,9 @@ class Scored:
             for table in (self._over_images(section), self._probe_table(section)):
                 section.tables += [table] * bool(table.rows)
             for arm in section.arms:
-                by_class = (
-                    self._of(section, arm)["sum"]
-                    .groupby("class", observed=True)
-                    .agg(["size", "mean"])
-                )
-                names = section.group.name, arm.model, arm.variant
-                rows += [
-                    (*names, c, n, mean / len(arm.runs)) for c, n, mean in by_class.itertuples()
-                ]
+                scores = (self._of(section, arm)["sum"] / arm.n).groupby("class", observed=True)
+                for of_class in scores.agg(["size", "mean"]).itertuples():
+                    rows.append((section.group.name, arm.model, arm.variant, *of_class))
         publish_report(report, out, {"classes.csv": as_csv(rows)})
 
     def _of(self, section: Section, arm: Arm) -> pd.DataFrame:
@@ -77,7 +70,7 @@ class Scored:
 
     def _over_images(self, section: Section) -> Table:
         rows = []
-        for each in section.comparisons.values():
+        for each in section.comparisons:
             sides: list[Any] = [
                 (arm.best, *self._of(section, arm).to_numpy().T)
                 for arm in (each.arm, each.baseline)
@@ -91,39 +84,16 @@ class Scored:
 
     def _probe_table(self, section: Section) -> Table:
         def changes(arm: Arm) -> list[float]:
-            return [
-                best - self._unprobed[run.source]
-                for run, best in zip(arm.runs, arm.best, strict=True)
-            ]
+            return [(run.best or 0) - self._unprobed[run.source] for run in arm.runs]
 
         rows, probe = [], section.group.conditions.settings.get("probe")
         for arm in section.arms if probe and probe != "shift" else []:
-            cells = [
-                percent(arm.mean - fmean(changes(arm))),
-                percent(arm.mean),
-                change(fmean(changes(arm))),
-            ]
-            versus = section.comparisons.get((arm.model, arm.variant))
-            theirs = changes(versus.baseline) if versus else []
-            test = statistics.student_test(changes(arm), theirs)
-            less = change(fmean(changes(arm)) - fmean(theirs) if theirs else None)
-            rows.append(
-                [
-                    arm.title,
-                    *cells,
-                    less,
-                    interval(test),
-                    probability(test.p_value if test else None),
-                ]
-            )
-        header = [
-            "Architecture",
-            "Unprobed",
-            "Probed",
-            "Change",
-            "Less baseline's",
-            "95% interval",
-            "p",
-        ]
+            ours, theirs = changes(arm), changes(arm.versus.baseline) if arm.versus else []
+            test = statistics.student_test(ours, theirs)
+            own = percent(arm.mean - fmean(ours)), percent(arm.mean), change(fmean(ours))
+            less = change(fmean(ours) - fmean(theirs) if theirs else None)
+            p = probability(test.p_value if test else None)
+            rows.append([arm.title, *own, less, interval(test), p])
+        header = ["Unprobed", "Probed", "Change", "Less baseline's", "95% interval", "p"]
         note = "p is one-sided: that the variant loses less than the baseline does."
-        return Table("probe", "Beside the unprobed score", header, rows, [note])
+        return Table("probe", "Beside the unprobed score", ["Architecture", *header], rows, [note])

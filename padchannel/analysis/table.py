@@ -75,5 +75,5 @@ def probability(p: float | None, digits: int = 4) -> str:
     return number(p, f".{digits}f")
 
 
-def interval(test: Test | None) -> str:
-    return f"{test.low:+.3f} to {test.high:+.3f}" if test else DASH
+def interval(test: Test | None, digits: int = 3) -> str:
+    return f"{test.low:+.{digits}f} to {test.high:+.{digits}f}" if test else DASH

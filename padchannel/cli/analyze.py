@@ -1,4 +1,4 @@
-"""Turn run folders, console logs and CSV files into the paper's tables and figures."""
+"""Turn run folders, console logs and CSV files into a verdict on each of the paper's claims."""
 
 import argparse
 from dataclasses import fields
@@ -11,7 +11,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         nargs="+",
         type=Path,
         metavar="PATH",
-        help="a run folder, a console log of the reference script, a CSV with the columns "
+        help="a run folder, a console log, timm's summary.csv, a CSV with the columns "
         "model,variant,run,top1, or a folder to search for all of these",
     )
     parser.add_argument(
@@ -24,11 +24,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--level",
         type=float,
         metavar="PERCENT",
-        help="Figure 4 marks the epoch at which each curve first reaches this top-1 accuracy "
-        "(default: just under each model's lowest peak)",
+        help="the top-1 accuracy at which to compare convergence (default: near the peak)",
     )
     parser.add_argument(
-        "--include-unfinished", action="store_true", help="count runs that have epochs to go"
+        "--include-unfinished",
+        action="store_true",
+        help="count runs that have epochs to go, and compare all over the epochs that all have",
+    )
+    parser.add_argument(
+        "--at-epoch",
+        type=int,
+        metavar="N",
+        help="compare the first N epochs of every run that has so many, finished or not",
     )
     parser.add_argument(
         "--include-partial", action="store_true", help="count runs whose first epochs are missing"

@@ -17,18 +17,25 @@ IMAGENET = DatasetRecord(
 )
 
 
-def write_run(folder, curve, *, dataset=SMALL, first_epoch=0, **settings):
-    """A run folder with these accuracies; finished, unless `epochs` says otherwise."""
+def write_run(
+    folder, curve, *, dataset=SMALL, first_epoch=0, gpu="Test GPU", also=None, **settings
+):
+    """A run folder with these accuracies; finished, unless `epochs` says otherwise.
+
+    Every epoch `also` has those metrics.
+    """
     config = TrainConfig(**{"seed": 0, "epochs": first_epoch + len(curve), **settings})
     launch = LaunchRecord(
-        time="", epoch=0, step=0, device="Test GPU", commit="c0ffee", versions={"torch": "2.11"}
+        time="", epoch=0, step=0, device=gpu, commit="c0ffee", versions={"torch": "2.11"}
     )
     record = RunRecord(dataset=dataset, first_epoch=first_epoch, launches=[launch])
     entries = [{"epoch": epoch, "val_acc1": top1} for epoch, top1 in enumerate(curve, first_epoch)]
     folder.mkdir(parents=True)
     (folder / "config.yaml").write_text(yaml.safe_dump(config.recorded()))
     (folder / "run.json").write_text(record.model_dump_json())
-    (folder / "metrics.jsonl").write_text("".join(json.dumps(entry) + "\n" for entry in entries))
+    (folder / "metrics.jsonl").write_text(
+        "".join(json.dumps(entry | (also or {})) + "\n" for entry in entries)
+    )
     return folder
 
 

@@ -169,3 +169,54 @@ def test_a_garbled_namespace_is_refused(tmp_path, rest):
 def test_too_many_launches_are_refused(tmp_path):
     with pytest.raises(InputError, match="launches"):
         analyse(write(tmp_path / "run.log", log_text([10]) * (MAX_LAUNCHES + 1)))
+
+
+def examples_log(curve, word="Acc"):
+    """In the style of pytorch/examples: no Namespace line, and none at the end."""
+    meters = f"Time 0.3 (0.3)\t{word}@1  99.00 ( 99.00)\t{word}@5  99.00 ( 99.00)"
+    return "".join(
+        f"Epoch: [{epoch}][   0/5005]\t{meters}\nTest: [  0/196]\t{meters}\n"
+        f" *   {word}@1 {top1:.3f} {word}@5 90.000\n"
+        for epoch, top1 in enumerate(curve)
+    )
+
+
+NAMED = {"model": "resnet18", "variant": "baseline"}
+
+
+@pytest.mark.parametrize("namespace", [True, False])
+@pytest.mark.parametrize("header", ["", "Test:  [0/7]  eta: 0:00:01\n", "Epoch: [2] final\n"])
+def test_a_score_after_the_closing_line_is_not_an_epoch(tmp_path, namespace, header):
+    text = log_text([10, 20], namespace=namespace) + header + "Test:  Acc@1 96.000 Acc@5 99.000\n"
+    (run,) = counted(analyse(write(tmp_path / "run.log", text), **NAMED))
+    assert run.curve == {0: 10, 1: 20}
+
+
+def test_a_launch_after_the_closing_line_is_a_run_of_its_own(tmp_path):
+    text = log_text([10, 20], namespace=False) + log_text([11], epochs=2, namespace=False)
+    report = analyse(write(tmp_path / "run.log", text), **NAMED)
+    assert [run.best for run in counted(report)] == [20]
+    assert [each.run.best for each in report.left_out] == [11]
+
+
+@pytest.mark.parametrize("word", ["Acc", "Prec"])
+def test_a_log_without_a_closing_line_has_an_unknown_end(tmp_path, word):
+    log = write(tmp_path / "run.log", examples_log([10, 30, 20], word))
+    reason = analyse(log, **NAMED).left_out[0].reason
+    assert "end is unknown" in reason and "--at-epoch 3 counts it" in reason
+    assert "unfinished" not in reason
+    for option in {"at_epoch": 3}, {"include_unfinished": True}:
+        assert [run.best for run in counted(analyse(log, **NAMED, **option))] == [30]
+
+
+def test_one_that_stops_within_an_epoch_is_unfinished(tmp_path):
+    log = write(tmp_path / "run.log", examples_log([10, 30]) + "Epoch: [2][   0/5005]\tTime")
+    assert analyse(log, **NAMED).left_out[0].reason.startswith("unfinished after 2")
+
+
+def test_a_log_gives_top5_and_times(tmp_path):
+    text = log_text([10, 20], world_size=2).replace(
+        "Test:  Acc", "Test: Total time: 0:29:53\nTest: Acc"
+    )
+    (run,) = counted(analyse(write(tmp_path / "run.log", text)))
+    assert (run.top5, run.epoch_seconds, run.hours) == (99.5, 7, 2)

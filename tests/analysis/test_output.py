@@ -74,7 +74,7 @@ def test_accuracy_csv_is_unrounded(study):
 def test_the_page_is_self_contained_and_names_each_source(study):
     page = Page((study / "report/report.html").read_text(encoding="utf-8"))
     links = [values[key] for _, values in page.tags for key in ("src", "href") if key in values]
-    assert sum(link.startswith("data:image/png") for link in links) == 5
+    assert sum(link.startswith("data:image/png") for link in links) == 6
     assert all(link.startswith(("data:", "#")) for link in links)
     assert {str(study / "p1"), f"{study / 'odd.csv'}, line 2"} <= set(page.texts)
     assert "run folder, Test GPU, torch 2.11, commit c0ffee" in page.texts

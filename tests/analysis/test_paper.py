@@ -60,7 +60,7 @@ def test_what_the_paper_does_not_report(paper):
 
 
 def test_run_numbers_are_not_seeds(paper):
-    assert {(each.pairs, each.paired_p) for each in paper.comparisons.values()} == {(0, None)}
+    assert {(each.pairs, each.paired_p) for each in paper.comparisons} == {(0, None)}
 
 
 def test_only_resnet50_supports_a_gain(paper):

@@ -70,17 +70,21 @@ def test_an_unfinished_copy_does_not_displace_the_finished_run(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("kind", "curve", "start"), [("unfinished", [10], 0), ("partial", [10], 1)]
+    ("kind", "start", "cells"),
+    [
+        ("unfinished", 0, ["40.000%", "10.000%†", "25.000%†"]),
+        ("partial", 1, ["50.000%", "10.000%†", "30.000%†"]),
+    ],
 )
-def test_incomplete_runs_are_left_out_unless_asked_for(tmp_path, kind, curve, start):
+def test_incomplete_runs_are_left_out_unless_asked_for(tmp_path, kind, start, cells):
     write_run(tmp_path / "whole", [40, 50])
-    write_run(tmp_path / "other", curve, first_epoch=start, epochs=2, seed=1)
+    write_run(tmp_path / "other", [10], first_epoch=start, epochs=2, seed=1)
     report = analyse(tmp_path)
     assert report.sections[0].arms[0].mean == 50
     assert f"{tmp_path / 'other'} (ResNet18): {kind}" in report.notes[0]
 
     asked = analyse(tmp_path, **{f"include_{kind}": True})
-    assert table(asked.sections[0], "table1")["ResNet18"][:3] == ["50.000%", "10.000%†", "30.000%†"]
+    assert table(asked.sections[0], "table1")["ResNet18"][:3] == cells
     assert "provisional" in asked.sections[0].conclusions[0]
     assert f"though {kind}" in asked.notes[0]
 
@@ -115,7 +119,7 @@ def test_single_runs_get_dashes(tmp_path):
 def test_runs_are_paired_by_seed(tmp_path):
     write_study(tmp_path, baseline=[50, 60, 70, 80], pad_channel=[99, 61, 71.5, 80.7])
     shutil.rmtree(tmp_path / "pad_channel" / "0")
-    (comparison,) = analyse(tmp_path).sections[0].comparisons.values()
+    (comparison,) = analyse(tmp_path).sections[0].comparisons
     expected = stats.ttest_rel([61, 71.5, 80.7], [60, 70, 80], alternative="greater").pvalue
     assert (comparison.pairs, comparison.paired_p) == (3, pytest.approx(expected))
 
@@ -180,19 +184,78 @@ def test_the_papers_recipe_is_set_beside_the_published_result(tmp_path, rate):
     low, high = stats.ttest_ind(ours, theirs, equal_var=False).confidence_interval()
     folders, logs = analyse(tmp_path).sections
     for (found,) in (beside_published(folders), beside_published(logs)):
-        assert f"learning rate {rate} " in found.title
+        assert ("The recipe is the paper's." in found.notes) == (rate == 0.00125)
+        assert ("author's commands" in found.notes[1]) == (rate == 0.0125)
         assert found.rows == [
             ["ResNet50", "3", "76.133%", "76.432%", "-0.299%", f"{low:+.3f} to {high:+.3f}"]
         ]
 
 
 @pytest.mark.parametrize(
-    "difference",
-    [{"lr": 0.1}, {"amp": True}, {"world_size": 8}, {"dataset": SMALL}, {"epochs": 101}],
+    ("difference", "words"),
+    [
+        ({"lr": 0.1}, "lr=0.1 (paper: 0.00125)"),
+        ({"amp": True}, "recipe: amp=True (paper: False)."),
+        ({"world_size": 8}, "world_size=8 (paper: 1)"),
+    ],
 )
-def test_other_runs_are_not(tmp_path, difference):
+def test_another_recipe_is_too_with_its_differences(tmp_path, difference, words):
     write_run(tmp_path / "run", [70] * 100, **{"lr": 0.00125, "dataset": IMAGENET, **difference})
-    assert not beside_published(analyse(tmp_path, include_unfinished=True).sections[0])
+    (section,) = analyse(tmp_path).sections
+    (found,) = beside_published(section)
+    assert found.rows[0][2:4] == ["70.000%", "70.301%"]
+    assert words in found.notes[1] and words in section.standing
+
+
+@pytest.mark.parametrize(
+    ("difference", "reason"),
+    [
+        ({"dataset": SMALL}, "the data is not ImageNet-1K"),
+        ({"epochs": 101}, "only the first 100 epochs count"),
+        ({"model": "resnet34"}, "the paper has none of these models"),
+    ],
+)
+def test_where_the_means_cannot_be_compared_the_report_says_why(tmp_path, difference, reason):
+    write_run(tmp_path / "run", [70] * 100, **{"lr": 0.00125, "dataset": IMAGENET, **difference})
+    (section,) = analyse(tmp_path, include_unfinished=True).sections
+    assert not beside_published(section) and reason in section.standing
+
+
+def test_unfinished_runs_are_compared_over_the_epochs_that_all_have(tmp_path):
+    curve = [epoch / 2 for epoch in range(100)]
+    write_run(tmp_path / "a", curve)
+    write_run(tmp_path / "b", [top1 + 0.25 for top1 in curve[:35]], epochs=100, variant="reflect")
+    write_run(tmp_path / "another rate", curve, lr=0.5)
+    write_run(tmp_path / "another length", curve[:50])
+    report = analyse(tmp_path, include_unfinished=True)
+    means = {each.group.name: [arm.mean for arm in each.arms] for each in report.sections}
+    assert means == {
+        "lr=0.1, epochs=100, first 35 epochs": [17, 17.25],
+        "lr=0.5, epochs=100, first 35 epochs": [17],
+        "lr=0.1, epochs=50": [24.5],
+    }
+    assert "first 35 epochs (0 to 34)" in report.sections[0].group.description
+
+
+@pytest.mark.parametrize(("epochs", "bests"), [(1, [10, 11]), (2, [20, 21]), (3, [30]), (4, [])])
+def test_at_epoch_takes_the_runs_that_got_so_far(tmp_path, epochs, bests):
+    write_run(tmp_path / "a", [10, 20, 30])
+    write_run(tmp_path / "b", [11, 21], epochs=3, seed=1)
+    write(tmp_path / "typed.csv", "model,variant,top1\nresnet18,baseline,70\n")
+    report = analyse(tmp_path, at_epoch=epochs)
+    assert [run.best for run in counted(report)] == bests
+    reasons = [each.reason for each in report.left_out]
+    assert len(reasons) == 3 - len(bests) and all(f"first {epochs} are" in r for r in reasons)
+
+
+def test_top5_is_that_of_the_best_top1(tmp_path):
+    metrics = write_run(tmp_path / "run", [10, 30, 20]) / "metrics.jsonl"
+    top5 = iter([50, 60, 70])
+    lines = (
+        f'{line[:-1]}, "val_acc5": {next(top5)}}}' for line in metrics.read_text().splitlines()
+    )
+    write(metrics, "\n".join(lines))
+    assert table(analyse(tmp_path).sections[0], "top5")["ResNet18"][0] == "60.000%"
 
 
 def test_resized_copies_stay_apart_and_older_runs_pool(tmp_path):

@@ -60,7 +60,7 @@ def test_no_number_of_seeds_detects_a_loss():
     [
         statistics.student_test,
         statistics.welch_test,
-        statistics.variance_drop_p,
+        lambda *sides: statistics.spread_test(sides),
         statistics.seeds_needed,
     ],
 )

@@ -4,6 +4,7 @@ import csv
 import io
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
 
 from padchannel.analysis.report import Report
 from padchannel.analysis.run import Run
@@ -16,7 +17,7 @@ ACCURACY_COLUMNS = (
 )
 RUN_COLUMNS = (
     *("group", "model", "variant", "seed", "best_top1", "best_epoch", "last_top1", "epochs"),
-    *("status", "source", "provenance"),
+    *("status", "source", "provenance", "top5", "epoch_seconds", "hours"),
 )
 _SIGNED_NUMBER = re.compile(r"[+-][\d.,]*%?( to [+-][\d.]+)?")
 
@@ -25,29 +26,29 @@ def table_csv(table: Table) -> str:
     return as_csv([cell.translate(AS_ASCII) for cell in row] for row in (table.header, *table.rows))
 
 
-def accuracy_csv(report: Report) -> str:
-    rows: list[Sequence[object]] = [ACCURACY_COLUMNS]
+def unrounded(report: Report) -> dict[str, str]:
+    """The files that cover every group, by their names."""
+    accuracy: list[Sequence[object]] = [ACCURACY_COLUMNS]
+    repeat = [("group", "item", "value")]
     for section in report.sections:
-        for arm in section.arms:
-            versus = section.comparisons.get((arm.model, arm.variant))
-            row = vars(arm) | (vars(versus) if versus else {})
-            row |= {"group": section.group.name, "n": len(arm.runs)}
-            row["incomplete_runs"] = sum(not run.complete for run in arm.runs)
-            rows.append([row.get(column) for column in ACCURACY_COLUMNS])
-    return as_csv(rows)
+        group, facts = section.group.name, section.facts | {"Commands": "\n".join(section.commands)}
+        accuracy += [[group, *map(arm.figures().get, ACCURACY_COLUMNS[1:])] for arm in section.arms]
+        repeat += [(group, item, value) for item, value in facts.items()]
+    return {
+        "accuracy.csv": as_csv(accuracy),
+        "runs.csv": as_csv([RUN_COLUMNS, *run_rows(report)]),
+        "repeat.csv": as_csv(repeat),
+    }
 
 
-def runs_csv(report: Report) -> str:
-    return as_csv([RUN_COLUMNS, *run_rows(report)])
-
-
-def run_rows(report: Report) -> Iterator[list[object]]:
+def run_rows(report: Report) -> Iterator[list[Any]]:
     """Every run that was read, counted or not, and where it came from."""
 
     def row(group: str, run: Run, status: str) -> list[object]:
         names = [group, run.model, run.variant, run.seed]
         results = [run.best, run.best_epoch, run.last, len(run.curve) or None]
-        return [*names, *results, status, run.source, run.provenance]
+        others = [run.top5, run.epoch_seconds, run.hours]
+        return [*names, *results, status, run.source, run.provenance, *others]
 
     for section in report.sections:
         for run in (run for arm in section.arms for run in arm.runs):

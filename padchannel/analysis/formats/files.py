@@ -4,25 +4,20 @@ import base64
 import shutil
 import sys
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from padchannel.analysis.formats.csv_files import (
-    RUN_COLUMNS,
-    accuracy_csv,
-    run_rows,
-    runs_csv,
-    table_csv,
-)
+from padchannel.analysis.formats import csv_files
 from padchannel.analysis.formats.latex import report_latex, table_latex
 from padchannel.analysis.formats.manifest import replace_report
 from padchannel.analysis.formats.markdown import report_markdown, table_markdown
-from padchannel.analysis.formats.outline import outline, report_text
+from padchannel.analysis.formats.outline import Block, Code, Heading, outline, report_text
 from padchannel.analysis.names import numbered_apart, slug
-from padchannel.analysis.report import Report, Section
-from padchannel.analysis.table import DASH, Chart
+from padchannel.analysis.report import Report
+from padchannel.analysis.table import Chart, Table, number
+from padchannel.analysis.tables.accuracy import groups_table
 
 
 def publish_report(
@@ -44,26 +39,31 @@ def report_files(report: Report, extra: Mapping[str, str]) -> dict[str, bytes]:
     """Each file's content by its path. With several groups, each has a folder of its own."""
     from padchannel.analysis.figures import draw_figures, draw_groups  # slow to import
 
-    slugs = numbered_apart(slug(section.group.name) for section in report.sections)
-    folders = [f"{name}/" for name in slugs] if len(slugs) != 1 else [""]
-    texts = {"accuracy.csv": accuracy_csv(report), "runs.csv": runs_csv(report), **extra}
-    places = list(zip(report.sections, folders, strict=True))
-    charts = {each.group.name: draw_figures(each.arms, each.races, to) for each, to in places}
-    tables = [
-        (folder, table, "" if table in section.cost_tables else _context(section))
-        for section, folder in places
-        for table in section.tables
-    ]
-    if report.overview:
-        tables.append(("", report.overview, ""))
-        charts[""] = [draw_groups(report.compared)]
-    for folder, table, context in tables:
+    texts = {**csv_files.unrounded(report), **extra}
+    charts: dict[str, list[Chart]] = {}
+
+    def add(folder: str, table: Table, context: str) -> None:
         texts[f"{folder}{table.name}.md"] = table_markdown(table, context)
         texts[f"{folder}{table.name}.tex"] = table_latex(table, context)
-        texts[f"{folder}{table.name}.csv"] = table_csv(table)
-    texts["report.md"] = report_markdown(outline(report, charts))
-    texts["report.tex"] = report_latex(outline(report, charts))
-    texts["report.html"] = report_html(report, charts)
+        texts[f"{folder}{table.name}.csv"] = csv_files.table_csv(table)
+
+    slugs = numbered_apart(slug(section.group.name) for section in report.sections)
+    for section, name in zip(report.sections, slugs, strict=True):
+        folder = f"{name}/" if len(slugs) > 1 else ""
+        charts[section.group.name] = draw_figures(section, folder)
+        # Whose accuracies these are, for a table that is pasted away from its report.
+        whose = section.group.description + " Incomplete runs were counted." * (
+            not section.complete
+        )
+        for table in section.tables:
+            add(folder, table, "" if table in section.cost_tables else whose)
+    if report.compared:
+        add("", groups_table(report.compared), "")
+        charts[""] = [draw_groups(report.compared)]
+    blocks = list(outline(report, charts))
+    texts["report.md"] = report_markdown(blocks)
+    texts["report.tex"] = report_latex(blocks)
+    texts["report.html"] = report_html([*blocks, *_sources(report)])
 
     files = {name: text.encode(errors="replace") for name, text in texts.items()}
     for chart in (chart for group in charts.values() for chart in group):
@@ -71,33 +71,20 @@ def report_files(report: Report, extra: Mapping[str, str]) -> dict[str, bytes]:
     return files
 
 
-def _context(section: Section) -> str:
-    """Whose accuracies these are, for a table that is pasted away from its report."""
-    complete = all(arm.complete for arm in section.arms)
-    return section.group.description + ("" if complete else " Incomplete runs were counted.")
+def report_html(blocks: list[Block]) -> str:
+    loader = PackageLoader("padchannel.analysis", "formats")
+    pages = Environment(loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True)
+    pages.filters["base64"] = lambda content: base64.b64encode(content).decode()
+    for kind in (Heading, Code, Table, Chart):
+        pages.tests[kind.__name__] = lambda block, kind=kind: isinstance(block, kind)
+    return pages.get_template("report.html.jinja").render(blocks=blocks)
 
 
-def report_html(report: Report, charts: Mapping[str, Sequence[Chart]]) -> str:
-    environment = Environment(
-        loader=PackageLoader("padchannel.analysis", "formats"),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    environment.filters["base64"] = lambda content: base64.b64encode(content).decode()
-    runs = defaultdict(list)
-    for group, *row in run_rows(report):
-        runs[group or "Left out"].append([_cell(value) for value in row])
-    return environment.get_template("report.html.jinja").render(
-        report=report,
-        charts=charts,
-        run_header=[column.replace("_", " ").capitalize() for column in RUN_COLUMNS[1:]],
-        runs=runs,
-    )
-
-
-def _cell(value: object) -> str:
-    if value is None or value == "":
-        return DASH
-    return f"{value:.3f}" if isinstance(value, float) else str(value)
+def _sources(report: Report) -> Iterable[Block]:
+    groups = defaultdict(list)
+    for group, *row in csv_files.run_rows(report):
+        cells = [number(value, ".3f" if isinstance(value, float) else "") for value in row]
+        groups[str(group) or "Left out"].append(cells)
+    header = [column.replace("_", " ").capitalize() for column in csv_files.RUN_COLUMNS[1:]]
+    yield Heading("Where each run came from")
+    yield from (Table("runs", group, header, rows) for group, rows in groups.items())

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 
-from padchannel.analysis.formats.outline import Block, Heading
+from padchannel.analysis.formats.outline import Block, Code, Heading
 from padchannel.analysis.table import Chart, Table
 
 #: Characters that fit across a page with one-inch margins, at the size that tables are set in.
@@ -56,8 +56,11 @@ def report_latex(blocks: Iterable[Block]) -> str:
 
 def _block(block: Block) -> str:
     match block:
-        case Heading(text):
-            return f"\\section*{{{escape(text)}}}"
+        case Heading(text, minor):
+            return f"\\{'subsub' * minor}section*{{{escape(text)}}}"
+        case Code(lines):
+            straight = (escape(line).replace("'", r"\textquotesingle{}") for line in lines)
+            return "{\\footnotesize\\ttfamily\n" + "\\par\n".join(straight) + "\\par}\n"
         case str():
             return f"{escape(block)}\n"
         case list():

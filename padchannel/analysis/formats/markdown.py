@@ -1,16 +1,15 @@
 """GitHub-flavoured Markdown."""
 
+import html
 import re
 from collections.abc import Iterable
 
-from padchannel.analysis.formats.outline import Block, Heading
+from padchannel.analysis.formats.outline import Block, Code, Heading
 from padchannel.analysis.table import Chart, Table
-
-_ENTITIES = {"<": "&lt;", ">": "&gt;", "&": "&amp;"}
 
 
 def escape(text: str) -> str:
-    text = re.sub(r"[<>&]", lambda match: _ENTITIES[match[0]], " ".join(text.split()))
+    text = html.escape(" ".join(text.split()), quote=False)
     return re.sub(r"[\\`*_\[\]|~$#]", r"\\\g<0>", text)
 
 
@@ -28,8 +27,10 @@ def report_markdown(blocks: Iterable[Block]) -> str:
 
 def _block(block: Block) -> str:
     match block:
-        case Heading(text):
-            return f"## {escape(text)}\n"
+        case Heading(text, minor):
+            return f"{'###' if minor else '##'} {escape(text)}\n"
+        case Code(lines):  # none of which starts with a backtick
+            return "\n".join(["```sh", *lines, "```\n"])
         case str():
             return f"{escape(block)}\n"
         case list():

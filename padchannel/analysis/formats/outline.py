@@ -2,37 +2,46 @@
 
 import textwrap
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from padchannel.analysis.report import Report
 from padchannel.analysis.table import AS_ASCII, Chart, Table
+from padchannel.analysis.tables.accuracy import groups_table
+from padchannel.analysis.tables.replication import verdict_sentence
 from padchannel.terminal import aligned, printable
 
 
-@dataclass(frozen=True)
-class Heading:
+class Heading(NamedTuple):
     text: str
+    minor: bool = False
+
+
+class Code(NamedTuple):
+    lines: list[str]
 
 
 #: A str is a paragraph, and a list is bullet points.
-Block = Heading | str | list[str] | Table | Chart
+Block = Heading | Code | str | list[str] | Table | Chart
 
 
 def outline(report: Report, charts: Mapping[str, Sequence[Chart]]) -> Iterator[Block]:
     for section in report.sections:
-        yield Heading(section.group.name)
-        yield section.group.description
+        yield from (Heading(section.group.name), section.group.description, section.standing)
+        if section.claims:
+            yield Heading("Verdicts", minor=True)
+            yield [verdict_sentence(claim) for claim in section.claims]
         yield from section.tables
-        yield "What the data supports:"
-        yield section.conclusions
+        yield from (Heading("What the data supports", minor=True), section.conclusions)
         yield from charts.get(section.group.name, [])
-    if report.overview:
-        yield Heading("All groups")
-        yield report.overview
+        yield Heading("To repeat these runs", minor=True)
+        yield [f"{name}: {fact}" for name, fact in section.facts.items()]
+        if section.commands:
+            yield Code([printable(line) for line in section.commands])
+    if report.compared:
+        yield from (Heading("All groups"), groups_table(report.compared))
         yield from charts.get("", [])
     if report.notes:
-        yield Heading("Notes")
-        yield report.notes
+        yield from (Heading("Notes"), report.notes)
 
 
 def report_text(report: Report, width: int) -> str:
@@ -42,8 +51,10 @@ def report_text(report: Report, width: int) -> str:
 
 def _block(block: Block, width: int) -> str:
     match block:
-        case Heading(text):
-            return f"{_wrap(text, width)}\n{'=' * min(width, len(text))}"
+        case Heading(text, minor):
+            return f"{_wrap(text, width)}\n{('-' if minor else '=') * min(width, len(text))}"
+        case Code(lines):
+            return "\n".join(lines)
         case list():
             return "\n".join(_wrap(f"- {item}", width, indent="  ") for item in block)
         case Table(title=title, notes=notes):
@@ -55,10 +66,7 @@ def _block(block: Block, width: int) -> str:
 
 def _wrap(text: str, width: int, indent: str = "") -> str:
     # Paths stay whole, so that they can be copied.
-    return textwrap.fill(
-        printable(text),
-        width,
-        subsequent_indent=indent,
-        break_long_words=False,
-        break_on_hyphens=False,
+    wrapper = textwrap.TextWrapper(
+        width, "", indent, break_long_words=False, break_on_hyphens=False
     )
+    return wrapper.fill(printable(text))

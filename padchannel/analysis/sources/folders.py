@@ -1,5 +1,7 @@
 """Our own run folders."""
 
+import re
+
 from padchannel.analysis.run import Conditions, Run
 from padchannel.errors import InputError
 from padchannel.runs.folder import CONFIG, RECORD, RunFolder, is_finished, within
@@ -11,26 +13,28 @@ def read_folder(folder: RunFolder, datasets: list[DatasetRecord]) -> Run:
     if not folder.is_run():
         raise InputError(f"{folder.path} lacks {CONFIG} or {RECORD}, which say what was trained.")
     config, record, history = folder.config(), folder.record(), folder.metrics()
-    curve = {entry["epoch"]: float(entry["val_acc1"]) for entry in within(history, config)}
+    epochs = {entry["epoch"]: entry for entry in within(history, config)}
+    finished, launches = is_finished(history, config), record.launches
     return Run(
         config.model,
         config.variant,
         _conditions(config.recipe(), record.dataset, datasets, folder),
         source=str(folder.path),
-        best=max(curve.values(), default=None),
-        curve=curve,
+        history=epochs,
         seed=config.seed,
-        finished=is_finished(history, config),
-        partial=record.first_epoch > 0 or min(curve, default=0) > 0,
+        finished=finished,
+        partial=record.first_epoch > 0 or min(epochs, default=0) > 0,
         costs=record.costs,
-        divergence=None if is_finished(history, config) else folder.progress().divergence(),
+        divergence=None if finished else folder.progress().divergence(),
+        hardware=frozenset(re.sub(r"^cuda:\d+ \((.*)\)$", r"\1", each.device) for each in launches),
         software=frozenset(
-            (name, version[:12])
-            for launch in record.launches
+            (name, re.sub(r"([0-9a-f]{12})[0-9a-f]+", r"\1", version))  # digests, shortened
+            for launch in launches
             for name, version in [("commit", launch.commit), *launch.versions.items()]
             if version
         ),
-        lengths=tuple(n for n in record.lengths if n - 1 in curve and n < config.epochs),
+        plugin=config.plugin,
+        lengths=tuple(n for n in record.lengths if n - 1 in epochs and n < config.epochs),
         provenance=_provenance(record),
     )
 

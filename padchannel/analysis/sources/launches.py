@@ -1,4 +1,4 @@
-"""The console log of torchvision's reference script, parsed into the launches that wrote it.
+"""A console log of torchvision's or pytorch/examples' script, parsed into its launches.
 
 A real log is 400,000 lines of progress around a hundred results. So this searches the bytes for
 the few lines that matter, and never splits the file into lines.
@@ -8,19 +8,22 @@ import ast
 import mmap
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from padchannel.errors import InputError
+from padchannel.runs.folder import Metrics
 
 MAX_NAMESPACE_BYTES = 100_000
 MAX_LAUNCHES = 1000
 
+_CLOSING = b"Training time"
 _EPOCH = b"Epoch: ["
 _EPOCH_LINE = re.compile(rb"Epoch: \[(\d{1,9})\]")
-_STEPS = re.compile(rb"Epoch: \[\d+\]\s+\[\s*\d+/(\d{1,12})\]")
-_RESULT = re.compile(rb"Acc@1\s+(\d{1,3}\.\d+)\s+Acc@5\s+(\d+\.\d+)")
-_RESULT_PREFIX = re.compile(rb"(Test:|\*)\s+$")
+_STEPS = re.compile(rb"Epoch: \[\d+\]\s*\[\s*\d+/(\d{1,12})\]")
+_RESULT = re.compile(rb"@1\s+(\d{1,3}\.\d+)\s+(?:Acc|Prec)@5\s+(\d{1,3}\.\d+)")
+_RESULT_PREFIX = re.compile(rb"(Test:|\*)\s+(Acc|Prec)$")
+_TOTAL_TIME = re.compile(rb"Total time: (\d{1,2}):(\d\d):(\d\d)")
 
 
 @dataclass
@@ -28,11 +31,11 @@ class LoggedLaunch:
     path: Path
     #: The script's arguments, or None where the log lacks its Namespace line.
     arguments: dict[str, object] | None
-    #: Top-1 and top-5 accuracy by epoch.
-    results: dict[int, tuple[float, float]] = field(default_factory=dict)
+    results: dict[int, Metrics] = field(default_factory=dict)
     steps_per_epoch: int | None = None
-    #: The script printed its closing line.
-    ended: bool = False
+    #: True after the script's closing line, False in the middle of an epoch, and else unknown.
+    ended: bool | None = None
+    by_timm: bool = False
 
 
 def read_launches(path: Path) -> list[LoggedLaunch]:
@@ -46,6 +49,13 @@ def read_launches(path: Path) -> list[LoggedLaunch]:
             start = position
         _read_results(log, start, len(log), launches)
     return [launch for launch in launches if launch.arguments or launch.results]
+
+
+def add_result(epoch: int, metrics: Metrics, launches: list[LoggedLaunch]) -> None:
+    """An epoch that does not follow the last one shows that the script was launched again."""
+    if epoch <= next(reversed(launches[-1].results), -1):
+        _begin(replace(launches[-1], results={}, ended=None), launches)
+    launches[-1].results[epoch] = metrics
 
 
 def _begin(launch: LoggedLaunch, launches: list[LoggedLaunch]) -> None:
@@ -95,22 +105,30 @@ def _value(node: ast.expr) -> object:
 
 
 def _read_results(log: mmap.mmap, start: int, end: int, launches: list[LoggedLaunch]) -> None:
-    """Add the results between two Namespace lines to the last launch."""
-    launch, previous = launches[-1], -1
-    for position in _occurrences(log, b"Acc@1", start, end):
+    """Add what lies between two Namespace lines to the last launch."""
+    for closing in _occurrences(log, _CLOSING, start, end):
+        _read_epochs(log, start, closing, launches)
+        launches[-1].ended, start = True, closing
+    if _STEPS.search(log, _read_epochs(log, start, end, launches), end):
+        launches[-1].ended = False
+
+
+def _read_epochs(log: mmap.mmap, start: int, end: int, launches: list[LoggedLaunch]) -> int:
+    """Returns where the last result ends."""
+    for position in _occurrences(log, b"@1", start, end):
         result = _RESULT.match(log, position)
-        if not result or not _RESULT_PREFIX.search(log[max(0, position - 16) : position]):
+        if not result or not _RESULT_PREFIX.search(log[max(0, position - 24) : position]):
             continue  # Progress, or the moving average's result.
-        # A result belongs to the epoch named since the last one. Others come from --test-only.
+        # A result belongs to the epoch trained since the last one. Others are mere evaluations.
         named = _EPOCH_LINE.match(log, max(log.rfind(_EPOCH, start, position), start))
-        if named:
-            epoch = int(named[1])
-            if epoch <= previous:  # Launched again, and the Namespace line was lost.
-                launch = LoggedLaunch(launch.path, launch.arguments)
-                _begin(launch, launches)
-            if not launch.results and (steps := _STEPS.search(log, start, named.end() + 40)):
-                launch.steps_per_epoch = int(steps[1])
-            launch.results[epoch] = float(result[1]), float(result[2])
-            previous = epoch
+        steps = _STEPS.search(log, start, position)
+        if named and (steps or not launches[-1].ended):
+            times = _TOTAL_TIME.findall(log, named.end(), position)
+            seconds = (3600 * int(h) + 60 * int(m) + int(s) for h, m, s in times)
+            metrics = {"val_acc1": float(result[1]), "val_acc5": float(result[2])}
+            metrics.update(zip(("train_seconds", "val_seconds"), seconds, strict=False))
+            add_result(int(named[1]), metrics, launches)
+            launches[-1].ended = None
+            launches[-1].steps_per_epoch = int(steps[1]) if steps else launches[-1].steps_per_epoch
         start = result.end()
-    launch.ended = log.find(b"Training time", start, end) >= 0
+    return start

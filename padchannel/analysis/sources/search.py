@@ -7,10 +7,12 @@ from pathlib import Path
 
 from padchannel.analysis.formats.manifest import files_of_report
 from padchannel.analysis.run import Options, Run
+from padchannel.analysis.sources.delimited import NotResultsError
 from padchannel.analysis.sources.folders import read_folder
 from padchannel.analysis.sources.launches import LoggedLaunch, read_launches
 from padchannel.analysis.sources.logs import logged_names, runs_from_launches
-from padchannel.analysis.sources.spreadsheets import NotResultsError, read_spreadsheet
+from padchannel.analysis.sources.spreadsheets import read_spreadsheet
+from padchannel.analysis.sources.summaries import read_summary
 from padchannel.errors import InputError, some
 from padchannel.runs.folder import BEST, CHECKPOINT, CONFIG, LOG, METRICS, RECORD, RunFolder
 from padchannel.runs.record import DatasetRecord
@@ -19,7 +21,7 @@ from padchannel.runs.study import STUDY, read_study
 TABLE_SUFFIXES = (".csv", ".tsv")
 LOG_SUFFIXES = (".log", ".out", ".txt")
 _RUN_FILES = {BEST, CHECKPOINT, CONFIG, LOG, METRICS, RECORD}
-_EXPECTED = "Give run folders, console logs of the reference script, or CSV files."
+_EXPECTED = "Give run folders, console logs, timm's summary.csv, or CSV files of results."
 
 
 def find_results(paths: Sequence[Path], options: Options) -> tuple[list[Run], list[str]]:
@@ -72,7 +74,7 @@ class _Reader:
 
     def _read_file(self, path: Path) -> None:
         _require_text(path)
-        if launches := read_launches(path):
+        if launches := read_launches(path) or read_summary(path):
             for launch in launches:
                 logged_names(launch, self.options)  # Fails now, while the file can be passed over.
             self.launches += launches

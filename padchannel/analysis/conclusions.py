@@ -3,33 +3,32 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
-from padchannel.analysis.comparison import Arm, Comparison, Comparisons
-from padchannel.analysis.names import BASELINE, model_title, variant_title
+from padchannel.analysis.comparison import Arm, Comparison, comparisons
+from padchannel.analysis.names import BASELINE, listed, model_title, variant_title
 from padchannel.analysis.statistics import ALPHA
 from padchannel.analysis.table import interval
 
 
-def verdict(arms: Sequence[Arm], comparisons: Comparisons) -> str:
-    model = arms[0].model
-    compared = [versus for each in arms if (versus := comparisons.get((model, each.variant)))]
+def conclusion(arms: Sequence[Arm]) -> str:
+    compared = comparisons(arms)
     # Variants with the same outcome share a clause.
     outcomes = defaultdict(list)
     for each in compared:
         outcomes[_outcome(each)].append(_estimate(each, brief=len(compared) > 1))
-    clauses = [outcome.format(_listed(estimates)) for outcome, estimates in outcomes.items()]
+    clauses = [outcome.format(listed(estimates)) for outcome, estimates in outcomes.items()]
     if not compared:
         which = "only" if arms[0].variant == BASELINE else "no"
         clauses.append(f"there are {which} baseline runs, so nothing can be compared")
 
     tested = {each.arm.variant: p for each in compared if (p := each.variance_p) is not None}
     if steadier := [variant_title(variant) for variant, p in tested.items() if p < ALPHA]:
-        clauses.append(f"the variance is lower with {_listed(steadier)}, by an uncorrected test")
+        clauses.append(f"the variance is lower with {listed(steadier)}, by an uncorrected test")
     elif tested:
         clauses.append("there is no significant drop in variance")
 
-    complete = all(arm.complete for arm in arms)
+    complete = not any(arm.incomplete_runs for arm in arms)
     caveat = "" if complete else " (provisional, as incomplete runs are counted)"
-    return f"{model_title(model)}: {'; '.join(clauses)}{caveat}."
+    return f"{model_title(arms[0].model)}: {'; '.join(clauses)}{caveat}."
 
 
 def _outcome(comparison: Comparison) -> str:
@@ -52,7 +51,3 @@ def _outcome(comparison: Comparison) -> str:
 def _estimate(comparison: Comparison, brief: bool) -> str:
     bounds = f", 95% interval {interval(comparison.test)}" if comparison.test and not brief else ""
     return f"{variant_title(comparison.arm.variant)} ({comparison.mean_diff:+.3f} points{bounds})"
-
-
-def _listed(items: Sequence[str]) -> str:
-    return " and ".join(filter(None, [", ".join(items[:-1]), items[-1]]))

@@ -6,11 +6,10 @@ from typing import NamedTuple
 
 from padchannel.analysis.comparison import Arm, by_model
 from padchannel.analysis.names import BASELINE, PAD_CHANNEL, architecture_title
-from padchannel.analysis.published import IMAGENET_CLASSES
 from padchannel.analysis.run import Conditions
 from padchannel.analysis.table import DASH, Table, change, number
 from padchannel.errors import PadChannelError
-from padchannel.runs.record import CostRecord
+from padchannel.runs.record import IMAGENET_SIZE, CostRecord
 
 PAPER_IMAGE_SIZE = 224
 
@@ -46,9 +45,8 @@ def cost_changes(arms: Sequence[Arm], conditions: Conditions) -> tuple[list[Cost
 
 def _shape(conditions: Conditions) -> tuple[int, int]:
     crop = conditions.settings.get("val_crop_size")
-    return conditions.classes or IMAGENET_CLASSES, crop if isinstance(
-        crop, int
-    ) else PAPER_IMAGE_SIZE
+    size = crop if isinstance(crop, int) else PAPER_IMAGE_SIZE
+    return conditions.classes or IMAGENET_SIZE[0], size
 
 
 def _count(model: str, variant: str, classes: int, size: int) -> CostRecord | None:
