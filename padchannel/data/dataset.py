@@ -6,8 +6,6 @@ from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
-
 from padchannel.data.index.classes import imagenet_classes
 from padchannel.data.index.layouts import UNSPLIT, find_sources, not_found
 from padchannel.data.index.packs import PACK
@@ -25,19 +23,17 @@ def open_split(path: str | Path, split: str) -> Index:
     with _reading(path) as root:
         sources = _readable_in_place(root)
         if UNSPLIT in sources:
-            return _scan(sources[UNSPLIT])
+            return _scan(sources, UNSPLIT)
         if split not in sources:
             raise not_found(root, SPLITS[split])
-        if split == "train":
-            return _scan_training(sources["train"])
-        val = _scan(sources["val"])
-        if "train" not in sources:
-            return val
+        index = _scan(sources, split)
+        if split == "train" or "train" not in sources:
+            return index
         if list_classes := sources["train"].list_classes:
-            return val.with_classes(list_classes())
-        if val.classes == imagenet_classes():  # Spare an evaluation the scan of a million images.
-            return val
-        return _agree(_scan_training(sources["train"]), val)
+            return index.with_classes(list_classes())
+        if index.classes == imagenet_classes():  # Spare an evaluation the scan of a million images.
+            return index
+        return _agree(_scan(sources, "train"), index)
 
 
 def open_dataset(path: str | Path) -> tuple[Index, Index]:
@@ -86,31 +82,22 @@ def _readable_in_place(root: Path) -> dict[str, Source]:
 
 
 def _scan_all(sources: dict[str, Source]) -> dict[str, Index]:
-    if "train" not in sources:
-        return {split: _scan(source) for split, source in sources.items()}
-    indexes = {"train": _scan_training(sources["train"])}
-    if "val" in sources:
-        train, val = sources["train"], sources["val"]
-        if (train.root.resolve(), train.inputs) == (val.root.resolve(), val.inputs) and (
-            train.layout != PACK
-        ):
-            raise InputError(f"{val.root} is a link to the training images. Give it its own.")
-        indexes["val"] = _agree(indexes["train"], _scan(val))
-    return indexes
+    if not sources.keys() >= SPLITS.keys():
+        return {split: _scan(sources, split) for split in sources}
+    train, val = sources["train"], sources["val"]
+    same_files = (train.root.resolve(), train.inputs) == (val.root.resolve(), val.inputs)
+    if same_files and train.layout != PACK:
+        raise InputError(f"{val.root} is a link to the training images. Give it its own.")
+    index = _scan(sources, "train")
+    return {"train": index, "val": _agree(index, _scan(sources, "val"))}
 
 
-def _scan(source: Source) -> Index:
+def _scan(sources: dict[str, Source], split: str) -> Index:
+    source = sources[split]
     index = source.scan(lambda _: None) if source.layout == PACK else cached_scan(source)
     if not len(index):
         raise not_found(source.root, "images")
-    return index
-
-
-def _scan_training(source: Source) -> Index:
-    index = _scan(source)
-    counts = index.class_counts()
-    if not index.numbers and not counts.all():
-        empty = [index.classes[label] for label in np.flatnonzero(counts == 0)]
+    if split == "train" and not index.numbers and (empty := index.empty_classes()):
         raise InputError(
             f"In {index.root}, these classes have no images: {some(empty)}. "
             "Restore the images, or remove the class."

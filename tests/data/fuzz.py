@@ -91,7 +91,7 @@ def fuzz(scratch, luck):
 
     def nested_tar():
         path = helpers.write(scratch / "mutant.tar", mutate(tar, luck))
-        tars.nested_class_tars(path).scan(lambda _: None)
+        tars.class_tars([path], nested=True).scan(lambda _: None)
 
     while True:
         (target,) = luck.choices([image, record, tiling, pack_file, nested_tar], [8, 8, 1, 2, 1])

@@ -119,7 +119,7 @@ def label_for_model(
 
 def training_label_notes(train: Index, val: Index) -> list[str]:
     notes = _misnumbered(train, train)
-    if lacking := [val.classes[n] for n in np.flatnonzero(val.class_counts() == 0)]:
+    if lacking := val.empty_classes():
         notes.append(f"Validation has no images of {len(lacking):,} classes: {some(lacking)}")
     return notes
 
@@ -150,7 +150,6 @@ def _misnumbered(index: Index, labelled: Index) -> list[str]:
         return []
     own, first = np.unique(index.labels, return_index=True)
     pairs = zip((index.classes[label] for label in own), labelled.labels[first], strict=True)
-    wrong = [f"{name} has label {label}" for name, label in pairs if int(name) != label]
-    return [f"Numbered classes do not have their own numbers as labels: {some(wrong, 3)}"] * bool(
-        wrong
-    )
+    if wrong := [f"{name} has label {label}" for name, label in pairs if int(name) != label]:
+        return [f"Numbered classes do not have their own numbers as labels: {some(wrong, 3)}"]
+    return []

@@ -6,7 +6,7 @@ from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
-from padchannel.data.index.label_lists import LabelList
+from padchannel.data.index.label_lists import read_labels
 from padchannel.data.index.table import (
     WORDNET_ID,
     Entry,
@@ -56,14 +56,14 @@ def class_folders(layout: str, root: Path) -> Source:
     return Source(layout, root, scan, list_classes=lambda: _class_names(root))
 
 
-def flat_folder(layout: str, root: Path, labels: LabelList) -> Source:
+def flat_folder(layout: str, root: Path, labels: Path) -> Source:
     def scan(watch: Watch) -> Index:
         watch(root)
-        class_of = labels.open(watch)
+        class_of = read_labels(labels, watch)
         samples = (Entry(name, class_of(name)) for name in list_folder(root).images)
         return Index.build(layout, root, samples)
 
-    return Source(layout, root, scan, (labels.path,))
+    return Source(layout, root, scan, (labels,))
 
 
 def _class_names(root: Path) -> list[str]:
@@ -91,9 +91,8 @@ def _refuse_datasets_as_classes(root: Path, classes: list[str]) -> None:
         for name in classes[:3]
     ]
     inner = listings[0].folders
-    wordnet = WORDNET_ID.search("".join(files[0][:1]).rpartition("/")[0]) and not WORDNET_ID.search(
-        classes[0]
-    )
+    first_folder = files[0][0].rpartition("/")[0] if files[0] else ""
+    wordnet = WORDNET_ID.search(first_folder) and not WORDNET_ID.search(classes[0])
     alike = len(listings) > 1 and len(inner) > 1 and all(each.folders == inner for each in listings)
     if wordnet or (alike and (len(inner) > len(classes) or files[0] == files[1])):
         raise InputError(

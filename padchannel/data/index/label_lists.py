@@ -5,7 +5,6 @@ import re
 import tarfile
 from collections.abc import Callable
 from pathlib import Path, PurePosixPath
-from typing import NamedTuple
 
 from padchannel.data.index.table import WORDNET_ID, Watch
 from padchannel.errors import InputError
@@ -19,29 +18,26 @@ _DEVKIT_PARTS = ("data/meta.mat", "data/ILSVRC2012_validation_ground_truth.txt")
 _FIELD = re.compile(r"""[^\s,;|"']+""")
 
 
-class LabelList(NamedTuple):
-    path: Path
-
-    def open(self, watch: Watch) -> Callable[[str], str]:
-        """A function from an image's file name to its class."""
-        read = _read_devkit if self.path.name.startswith(DEVKIT) else _read_table
-        classes = read(self.path, watch)
-
-        def class_of(name: str) -> str:
-            if (key := _key(name)) not in classes:
-                raise InputError(
-                    f"{self.path} gives no class for the image {name}. Restore that list as it "
-                    "was downloaded, or remove the image if it does not belong."
-                )
-            return classes[key]
-
-        return class_of
-
-
-def find_label_list(*folders: Path) -> LabelList | None:
+def find_label_list(*folders: Path) -> Path | None:
     names = KAGGLE_SOLUTION, f"{DEVKIT}.tar.gz", f"{DEVKIT}.tar", DEVKIT
     paths = (folder / name for folder in folders for name in names)
-    return next((LabelList(path) for path in paths if path.exists()), None)
+    return next((path for path in paths if path.exists()), None)
+
+
+def read_labels(path: Path, watch: Watch) -> Callable[[str], str]:
+    """A function from an image's file name to its class."""
+    read = _read_devkit if path.name.startswith(DEVKIT) else _read_table
+    classes = read(path, watch)
+
+    def class_of(name: str) -> str:
+        if (key := _key(name)) not in classes:
+            raise InputError(
+                f"{path} gives no class for the image {name}. Restore that list as it "
+                "was downloaded, or remove the image if it does not belong."
+            )
+        return classes[key]
+
+    return class_of
 
 
 def _key(name: str) -> str:

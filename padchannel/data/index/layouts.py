@@ -4,7 +4,6 @@ from pathlib import Path
 
 from padchannel.data.index import folders, label_lists, packs, tars
 from padchannel.data.index.folders import list_folder
-from padchannel.data.index.label_lists import LabelList, find_label_list
 from padchannel.data.index.shards import find_shards
 from padchannel.data.index.table import WORDNET_ID, Source
 from padchannel.errors import InputError, some
@@ -68,8 +67,8 @@ def _find_split(base: Path, split: str) -> Source | None:
         return next(iter(found.values()))
     if (tar := base / f"ILSVRC2012_img_{split}.tar").exists():
         if split == "train":
-            return tars.nested_class_tars(tar)
-        labels = find_label_list(base)
+            return tars.class_tars([tar], nested=True)
+        labels = label_lists.find_label_list(base)
         return tars.flat_tar(tar, labels) if labels else None
     shards = find_shards(base, listing.others, _NAMES[split])
     if shards is None and "data" in listing.folders:
@@ -82,7 +81,7 @@ def _recognise(folder: Path, *, flat: bool) -> Source | None:
     listing = list_folder(folder)
     is_kaggle = folder.parent.name == _KAGGLE_PATH[-1]
     if label_lists.TINY_ANNOTATIONS in listing.others and listing.folders == ["images"]:
-        images, labels = folder / "images", LabelList(folder / label_lists.TINY_ANNOTATIONS)
+        images, labels = folder / "images", folder / label_lists.TINY_ANNOTATIONS
         if list_folder(images).folders:  # Already sorted into classes by a script.
             return folders.class_folders("Tiny-ImageNet", images)
         return folders.flat_folder("Tiny-ImageNet", images, labels)
@@ -93,16 +92,14 @@ def _recognise(folder: Path, *, flat: bool) -> Source | None:
         return None if listing.folders == ["images"] else folders.class_folders(layout, folder)
     if listing.images:
         nearby = [folder, *folder.parents[: 1 + len(_KAGGLE_PATH) * is_kaggle]]
-        if flat and (found := find_label_list(*nearby)):
-            is_kaggle = found.path.name == label_lists.KAGGLE_SOLUTION
+        if flat and (found := label_lists.find_label_list(*nearby)):
+            is_kaggle = found.name == label_lists.KAGGLE_SOLUTION
             return folders.flat_folder("Kaggle" if is_kaggle else "unpacked tars", folder, found)
         return None
-    class_tars = [
-        folder / name
-        for name in listing.others
-        if name.endswith(".tar") and WORDNET_ID.fullmatch(name.removesuffix(".tar"))
-    ]
-    return tars.loose_class_tars(class_tars) if class_tars else find_shards(folder, listing.others)
+    files = (folder / name for name in listing.others)
+    if paths := [f for f in files if f.suffix == ".tar" and WORDNET_ID.fullmatch(f.stem)]:
+        return tars.class_tars(paths, nested=False)
+    return find_shards(folder, listing.others)
 
 
 def _holds_splits(root: Path) -> bool:

@@ -9,8 +9,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from padchannel.data.index.classes import check_label, index_integer_labels
-from padchannel.data.index.table import Entry, Index, Source, Watch
+from padchannel.data.index.classes import check_label
+from padchannel.data.index.table import Entry
 from padchannel.errors import InputError
 
 PARQUET = "Hugging Face Parquet"
@@ -18,24 +18,14 @@ PARQUET = "Hugging Face Parquet"
 _COLUMNS = ("image.bytes", "image.path", "label")
 
 
-def parquet_shards(shards: Sequence[Path]) -> Source:
-    def samples(watch: Watch) -> Iterator[Entry]:
-        for container, shard in enumerate(shards):
-            watch(shard)
-            with _opened(shard) as file:
-                table = file.read(columns=["image.path", "label"]).flatten().to_pydict()
-            length = shard.stat().st_size // max(1, len(table["label"]))
-            for row, (name, label) in enumerate(
-                zip(table["image.path"], table["label"], strict=True)
-            ):
-                class_name = check_label(label, f"Row {row} of {shard}")
-                name = str(name or f"{shard.stem}-{row:09d}")
-                yield Entry(name, class_name, container, row, length)
-
-    def scan(watch: Watch) -> Index:
-        return index_integer_labels(PARQUET, shards, samples(watch), _declared_classes(shards[0]))
-
-    return Source(PARQUET, shards[0].parent, scan, tuple(shards))
+def samples(shards: Sequence[Path]) -> Iterator[Entry]:
+    for container, shard in enumerate(shards):
+        with _opened(shard) as file:
+            table = file.read(columns=["image.path", "label"]).flatten().to_pydict()
+        length = shard.stat().st_size // max(1, len(table["label"]))
+        for row, (name, label) in enumerate(zip(table["image.path"], table["label"], strict=True)):
+            class_name = check_label(label, f"Row {row} of {shard}")
+            yield Entry(str(name or f"{shard.stem}-{row:09d}"), class_name, container, row, length)
 
 
 def read_images(shard: Path) -> Iterator[bytes]:
@@ -46,7 +36,7 @@ def read_images(shard: Path) -> Iterator[bytes]:
                 yield (image and image["bytes"]) or b""
 
 
-def _declared_classes(shard: Path) -> list[str]:
+def declared_classes(shard: Path) -> list[str]:
     with _opened(shard) as file, suppress(KeyError, TypeError, ValueError):
         features = json.loads(file.schema_arrow.metadata[b"huggingface"])["info"]["features"]
         return [str(name) for name in features["label"]["names"]]

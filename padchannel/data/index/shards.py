@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from padchannel.data.index.parquet import parquet_shards
+from padchannel.data.index import parquet, tars
+from padchannel.data.index.classes import index_integer_labels
 from padchannel.data.index.table import WORDNET_ID, Index, Source, Watch
-from padchannel.data.index.tars import webdataset
 from padchannel.errors import InputError, some
 
 _SHARD = re.compile(
@@ -29,13 +29,16 @@ def find_shards(folder: Path, names: Sequence[str], words: Sequence[str] = ()) -
         return None
     matches.sort(key=lambda match: int(match["number"]))
     shards = [folder / match.string for match in matches]
-    source = (webdataset if matches[0]["kind"] == "tar" else parquet_shards)(shards)
+    layout = tars.WEBDATASET if matches[0]["kind"] == "tar" else parquet.PARQUET
 
-    def scan(watch: Watch) -> Index:
+    def scan(_: Watch) -> Index:
         _check_complete(folder, matches)
-        return source.scan(watch)
+        if layout == tars.WEBDATASET:
+            return index_integer_labels(layout, shards, tars.webdataset_samples(shards))
+        declared = parquet.declared_classes(shards[0])
+        return index_integer_labels(layout, shards, parquet.samples(shards), declared)
 
-    return source._replace(scan=scan)
+    return Source(layout, folder, scan, tuple(shards))
 
 
 def _check_complete(folder: Path, matches: Sequence[re.Match[str]]) -> None:

@@ -84,7 +84,7 @@ def cached_scan(source: Source) -> Index:
             if all(_stamp(name) == stamp for name, stamp in stamps.items()):
                 return index
 
-    stamps = {}
+    stamps = {str(name): _settled_stamp(name) for name in source.inputs}
     index = source.scan(lambda name: stamps.update({str(name): _settled_stamp(name)}))
     if path is not None:
         # Writers that race need no lock: what they garble fails its checksum and is made again.

@@ -123,6 +123,9 @@ class Index:
     def class_counts(self) -> np.ndarray:
         return np.bincount(self.labels, minlength=len(self.classes))
 
+    def empty_classes(self) -> list[str]:
+        return [self.classes[label] for label in np.flatnonzero(self.class_counts() == 0)]
+
     def with_classes(self, names: Sequence[str]) -> Self:
         """The same samples, each labelled by the place of its class in `names`."""
         label_of = {name: label for label, name in enumerate(names)}
@@ -210,7 +213,7 @@ def _stem(name: bytes) -> bytes:
     return base.rpartition(b".")[0] or base
 
 
-# A scanner passes each folder and file to this before reading it, so that changes are noticed.
+# A scanner passes this whatever it reads beyond its inputs, beforehand, so that changes show.
 Watch = Callable[[str | Path], object]
 
 WORDNET_ID = re.compile(r"n\d{8}")

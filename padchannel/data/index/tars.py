@@ -3,12 +3,13 @@
 import os
 import tarfile
 from collections.abc import Callable, Iterator, Sequence
+from functools import cache
 from itertools import chain
 from pathlib import Path, PurePosixPath
 from typing import BinaryIO, NamedTuple
 
-from padchannel.data.index.classes import check_label, index_integer_labels
-from padchannel.data.index.label_lists import LabelList
+from padchannel.data.index.classes import check_label
+from padchannel.data.index.label_lists import read_labels
 from padchannel.data.index.table import Entry, Index, Source, Watch, is_clutter, is_image
 from padchannel.data.workers import Workers, usable_cores
 from padchannel.errors import InputError
@@ -26,89 +27,63 @@ class Member(NamedTuple):
     length: int
 
 
-def nested_class_tars(path: Path) -> Source:
-    """One tar that holds a tar for each class."""
+def class_tars(paths: Sequence[Path], *, nested: bool) -> Source:
+    """A tar for each class. In the official download they are `nested` within one more."""
 
-    def class_tars() -> list[tuple[int, Member]]:
-        return [(0, member) for member in _members(path) if member.name.endswith(".tar")]
+    @cache
+    def tars() -> list[tuple[int, Member]]:
+        if nested:
+            return [(0, member) for member in _members(paths[0]) if member.name.endswith(".tar")]
+        return [(i, Member(path.name, 0, path.stat().st_size)) for i, path in enumerate(paths)]
 
-    return _class_tars([path], class_tars)
+    def classes() -> list[str]:
+        return sorted({PurePosixPath(tar.name).stem for _, tar in tars()})
+
+    def scan_class(number: int) -> list[Entry]:
+        container, tar = tars()[number]
+        class_name = PurePosixPath(tar.name).stem
+        return _images(_members(paths[container], tar), container, lambda _: class_name)
+
+    def scan(_: Watch) -> Index:
+        samples, containers = _scan_all(scan_class, len(tars())), [path.name for path in paths]
+        return Index.build(OFFICIAL, paths[0].parent, samples, containers, classes())
+
+    return Source(OFFICIAL, paths[0].parent, scan, tuple(paths), classes)
 
 
-def loose_class_tars(paths: Sequence[Path]) -> Source:
-    """The same, after the outer tar alone has been unpacked."""
-    return _class_tars(
-        paths, lambda: [(i, Member(p.name, 0, p.stat().st_size)) for i, p in enumerate(paths)]
-    )
-
-
-def flat_tar(path: Path, labels: LabelList) -> Source:
+def flat_tar(path: Path, labels: Path) -> Source:
     def scan(watch: Watch) -> Index:
-        watch(path)
-        class_of = labels.open(watch)
-        samples = (
-            Entry(name, class_of(name), 0, offset, length)
-            for name, offset, length in _members(path)
-            if is_image(name)
-        )
-        return Index.build(OFFICIAL, path.parent, samples, [path.name])
+        class_of = read_labels(labels, watch)
+        return Index.build(OFFICIAL, path.parent, _images(_members(path), 0, class_of), [path.name])
 
-    return Source(OFFICIAL, path.parent, scan, (path, labels.path))
+    return Source(OFFICIAL, path.parent, scan, (path, labels))
 
 
-def webdataset(shards: Sequence[Path]) -> Source:
-    def scan_shard(container: int) -> list[Entry]:
-        images, labels = {}, {}
-        with shards[container].open("rb", buffering=0) as file:
-            for member in _members(shards[container]):
-                key, _, extension = member.name.rpartition(".")
-                if is_image(member.name):
-                    images[member] = key
-                elif extension == "cls":
-                    text = os.pread(
-                        file.fileno(), min(member.length, _MAX_LABEL_BYTES), member.offset
-                    )
-                    labels[key] = text.decode(errors="replace").strip()
-        samples = []
-        for (name, offset, length), key in images.items():
-            where = f"{name} in {shards[container]}"
-            if key not in labels:
-                raise InputError(f"{where} has no label. Expected a member {key}.cls beside it.")
-            samples.append(Entry(name, check_label(labels[key], where), container, offset, length))
-        return samples
-
-    def scan(watch: Watch) -> Index:
-        for shard in shards:
-            watch(shard)
-        return index_integer_labels(WEBDATASET, shards, _scan_all(scan_shard, len(shards)))
-
-    return Source(WEBDATASET, shards[0].parent, scan, tuple(shards))
+def webdataset_samples(shards: Sequence[Path]) -> Iterator[Entry]:
+    return _scan_all(lambda container: _scan_shard(shards[container], container), len(shards))
 
 
-def _class_tars(paths: Sequence[Path], find: Callable[[], list[tuple[int, Member]]]) -> Source:
-    root = paths[0].parent
+def _scan_shard(shard: Path, container: int) -> list[Entry]:
+    members = _members(shard)
+    by_name = {member.name: member for member in members}
 
-    def classes(tars: list[tuple[int, Member]]) -> list[str]:
-        return sorted({PurePosixPath(tar.name).stem for _, tar in tars})
+    def class_of(name: str) -> str:
+        where, beside = f"{name} in {shard}", f"{name.rpartition('.')[0]}.cls"
+        if (label := by_name.get(beside)) is None:
+            raise InputError(f"{where} has no label. Expected a member {beside} beside it.")
+        text = os.pread(file.fileno(), min(label.length, _MAX_LABEL_BYTES), label.offset)
+        return check_label(text.decode(errors="replace").strip(), where)
 
-    def scan(watch: Watch) -> Index:
-        for path in paths:
-            watch(path)
-        tars = find()
+    with shard.open("rb", buffering=0) as file:
+        return _images(members, container, class_of)
 
-        def scan_class(number: int) -> list[Entry]:
-            container, tar = tars[number]
-            class_name = PurePosixPath(tar.name).stem
-            return [
-                Entry(name, class_name, container, offset, length)
-                for name, offset, length in _members(paths[container], tar)
-                if is_image(name)
-            ]
 
-        samples = _scan_all(scan_class, len(tars))
-        return Index.build(OFFICIAL, root, samples, [path.name for path in paths], classes(tars))
-
-    return Source(OFFICIAL, root, scan, tuple(paths), lambda: classes(find()))
+def _images(members: list[Member], container: int, class_of: Callable[[str], str]) -> list[Entry]:
+    return [
+        Entry(name, class_of(name), container, offset, length)
+        for name, offset, length in members
+        if is_image(name)
+    ]
 
 
 def _scan_all(scan: Callable[[int], list[Entry]], count: int) -> Iterator[Entry]:
