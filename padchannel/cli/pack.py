@@ -6,7 +6,6 @@ Run the same command again to continue after an interruption, or to check and re
 import argparse
 import time
 from pathlib import Path
-from typing import Any
 
 from padchannel.terminal import Terminal
 
@@ -29,11 +28,8 @@ def run(arguments: argparse.Namespace) -> None:
         printed = time.monotonic() if due else printed
         terminal.progress(stage, done, total, line=f"{stage}: {done / total:.0%}" if due else "")
 
-    def announce(split: str, index: Any) -> None:
-        terminal.say(f"{split}: {index.describe()}")
-
     with Terminal() as terminal:
         terminal.say(f"Reading {arguments.source}")
-        pack(arguments.source, arguments.destination, announce, show)
+        pack(arguments.source, arguments.destination, terminal.say, show)
     size = sum(path.stat().st_size for path in arguments.destination.expanduser().iterdir())
     print(f"Packed {size / 1e6:,.1f} MB. Use it with --data-path {arguments.destination}")

@@ -38,9 +38,8 @@ def choose_classes(index: Index, wanted: int | Sequence[str]) -> list[str]:
             raise InputError(
                 f"--classes is {wanted:,}, but {index.root} has only {len(index.classes):,}."
             )
-        wanted = sorted(index.classes, key=lambda n: hashlib.sha256(os.fsencode(n)).digest())[
-            :wanted
-        ]
+        ranked = sorted(index.classes, key=lambda name: hashlib.sha256(os.fsencode(name)).digest())
+        wanted = ranked[:wanted]
     if unknown := sorted(set(wanted).difference(index.classes)):
         raise InputError(
             f"--classes lists {some(unknown)}, which {index.root} lacks."

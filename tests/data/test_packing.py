@@ -1,5 +1,6 @@
 import fcntl
 import json
+import os
 import random
 import shutil
 from itertools import islice
@@ -12,7 +13,7 @@ from padchannel.data.dataset import open_dataset, open_split
 from padchannel.data.index.classes import imagenet_classes
 from padchannel.data.pack import records
 from padchannel.data.pack.writing import pack
-from padchannel.errors import InputError
+from padchannel.errors import InputError, PadChannelError
 from tests.data import helpers
 from tests.data.fuzz import fuzz
 from tests.data.helpers import encode, epoch, picture, same, write
@@ -194,6 +195,20 @@ def test_space_and_jpegtran_are_checked_first(dataset, tmp_path, monkeypatch, ca
     assert main(command) == 1
     assert "apt-get install libjpeg-turbo-progs" in capsys.readouterr().err
     assert not (tmp_path / "packed").exists()
+
+
+def test_a_full_disk_is_named_and_the_same_command_continues(dataset, packed, monkeypatch):
+    def full(_):
+        raise OSError(28, "No space left on device")
+
+    before = contents(packed)
+    write(packed / "train.data")
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "fsync", full)
+        with pytest.raises(PadChannelError, match=f"Cannot write {packed}/train.data: No space"):
+            pack(dataset, packed)
+    pack(dataset, packed)
+    assert contents(packed) == before
 
 
 def test_mutated_files_give_a_result_or_an_input_error(tmp_path):

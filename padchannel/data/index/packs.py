@@ -1,9 +1,12 @@
 """A pack's manifest, and the splits that it names. docs/pack-format.md gives the layout."""
 
 import json
+from dataclasses import asdict, dataclass
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import Literal, get_args
+
+from pydantic import TypeAdapter
 
 from padchannel.data.index.storage import load_index
 from padchannel.data.index.table import LOOSE, Index, Source
@@ -14,17 +17,18 @@ PACK = "pack"
 MANIFEST = "padchannel-pack.json"
 VERSION = 1
 REPAIR = "Copy it again, or repair it by running the same `padchannel pack` command."
-PACK_SPLITS = ("train", "val", "all")
+_Split = Literal["train", "val", "all"]
 
 
-class PackedSplit(NamedTuple):
+@dataclass
+class PackedSplit:
     fingerprint: str
     data_bytes: int
 
 
 def write_manifest(root: Path, splits: dict[str, PackedSplit]) -> None:
     """With no splits, this marks a pack as begun and not finished."""
-    entries = {name: split._asdict() for name, split in splits.items()}
+    entries = {name: asdict(split) for name, split in splits.items()}
     replace_text(root / MANIFEST, json.dumps({"version": VERSION, "splits": entries}, indent=2))
 
 
@@ -33,16 +37,10 @@ def read_manifest(root: Path) -> dict[str, PackedSplit]:
         manifest = json.loads((root / MANIFEST).read_bytes())
         version = manifest["version"]
         if version == VERSION:
-            entries = manifest["splits"]
-            if not set(entries) <= set(PACK_SPLITS):
-                raise ValueError("unknown split")
-            return {
-                name: PackedSplit(str(entry["fingerprint"]), int(entry["data_bytes"]))
-                for name, entry in entries.items()
-            }
+            return TypeAdapter(dict[_Split, PackedSplit]).validate_python(manifest["splits"])
     except FileNotFoundError as error:
         raise DamagedPackError(root, f"{MANIFEST} is missing") from error
-    except (ValueError, LookupError, TypeError, AttributeError, OverflowError, RecursionError):
+    except (ValueError, LookupError, TypeError, RecursionError):
         raise DamagedPackError(root, f"{MANIFEST} is malformed") from None
     raise InputError(
         f"{root} is a pack of format {version!r}, and this release reads format {VERSION}. "
@@ -57,7 +55,7 @@ class DamagedPackError(InputError):
 
 def is_pack(names: list[str]) -> bool:
     return MANIFEST in names or any(
-        {f"{split}.data", f"{split}.index"} <= set(names) for split in PACK_SPLITS
+        {f"{split}.data", f"{split}.index"} <= set(names) for split in get_args(_Split)
     )
 
 

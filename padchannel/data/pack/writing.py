@@ -4,7 +4,7 @@ import os
 import shutil
 from bisect import bisect_left
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from itertools import chain, islice
@@ -38,10 +38,10 @@ _Outcome = bytes | records.Stored | InputError  # A new record, one already ther
 def pack(
     source: str | Path,
     destination: str | Path,
-    found: Callable[[str, Index], object] = lambda *_: None,
+    say: Callable[[str], object] = lambda _: None,
     progress: ShowProgress = lambda *_: None,
 ) -> None:
-    """Pack every split of a dataset. `found` is told of each before the work starts."""
+    """Pack every split of a dataset. Each is described through `say` before the work starts."""
     source, root = (Path(path).expanduser().resolve() for path in (source, destination))
     if root.is_relative_to(source):
         raise InputError(f"{root} is inside the dataset {source}. Put the pack somewhere else.")
@@ -53,7 +53,7 @@ def pack(
         )
     indexes = open_for_packing(source)
     for split, index in indexes.items():
-        found(split, index)
+        say(f"{split}: {index.describe()}")
     _check_destination(root, indexes)
     _check_space(root, indexes)
     root.mkdir(parents=True, exist_ok=True)
@@ -65,10 +65,16 @@ def pack(
         if not (root / packs.MANIFEST).exists():
             packs.write_manifest(root, {})
         faults: list[str] = []
-        packed = {
-            split: _pack_split(index, root / f"{split}.data", faults, progress)
-            for split, index in indexes.items()
-        }
+        packed = {}
+        for split, index in indexes.items():
+            try:
+                with (root / f"{split}.data").open("a+b") as file:
+                    packed[split] = _pack_split(index, file, faults, progress)
+            except OSError as error:
+                raise PadChannelError(
+                    f"Cannot write {root / split}.data: {reason(error)}. "
+                    "Put that right, and the same command continues."
+                ) from error
         if faults:
             raise InputError(
                 f"{len(faults):,} of the images cannot be read. Repair or remove them, then run "
@@ -130,41 +136,26 @@ def _source_bytes(index: Index) -> float:
     return sum(path.stat().st_size for path in paths if path.exists()) * len(index) / len(paths)
 
 
-def _pack_split(index: Index, path: Path, faults: list[str], progress: ShowProgress) -> Index:
-    places = index.places.copy()
+def _pack_split(index: Index, file: BinaryIO, faults: list[str], progress: ShowProgress) -> Index:
+    name, places = Path(file.name).name, index.places.copy()
     places["container"] = 0
-    with _naming(path), path.open("a+b") as file:
-        stored = _keep_intact(file, partial(progress, f"Checking {path.name}"))
-        end, done = file.seek(0, os.SEEK_END), 0
-        processes = min(usable_cores(), len(index) // _IMAGES_PER_JOB + 1)
-        with Workers(processes, partial(_pack_job, index, stored)) as workers:
-            for sample, outcome in chain.from_iterable(
-                workers.map((job, None) for job in _jobs(index))
-            ):
-                if isinstance(outcome, InputError):
-                    faults.append(f"{index.locate(sample)}: {outcome}")
-                elif isinstance(outcome, records.Stored):
-                    places["offset"][sample], places["length"][sample] = outcome[1:]
-                else:
-                    places["offset"][sample], places["length"][sample] = end, len(outcome)
-                    end += file.write(outcome)
-                done += 1
-                progress(f"Packing {path.name}", done, len(index))
-        file.flush()
-        os.fsync(file.fileno())
-    return replace(
-        index, layout=packs.PACK, root=path.parent, containers=(path.name,), places=places
-    )
-
-
-@contextmanager
-def _naming(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise PadChannelError(
-            f"Cannot write {path}: {reason(error)}. Put that right, and the same command continues."
-        ) from error
+    stored = _keep_intact(file, partial(progress, f"Checking {name}"))
+    end = file.seek(0, os.SEEK_END)
+    processes = min(usable_cores(), len(index) // _IMAGES_PER_JOB + 1)
+    with Workers(processes, partial(_pack_job, index, stored)) as workers:
+        outcomes = chain.from_iterable(workers.map((job, None) for job in _jobs(index)))
+        for done, (sample, outcome) in enumerate(outcomes, 1):
+            if isinstance(outcome, InputError):
+                faults.append(f"{index.locate(sample)}: {outcome}")
+            elif isinstance(outcome, records.Stored):
+                places["offset"][sample], places["length"][sample] = outcome[1:]
+            else:
+                places["offset"][sample], places["length"][sample] = end, len(outcome)
+                end += file.write(outcome)
+            progress(f"Packing {name}", done, len(index))
+    file.flush()
+    os.fsync(file.fileno())
+    return replace(index, layout=packs.PACK, containers=(name,), places=places)
 
 
 def _keep_intact(file: BinaryIO, progress: Callable[[int, int], object]) -> np.ndarray:
