@@ -10,13 +10,13 @@ import xxhash
 _KEPT_FOR_SECONDS = 30 * 24 * 3600
 
 
-def cache_file(kind: str, key: object) -> Path | None:
-    """The file for a key, which may not exist yet. None if there is nowhere to keep it."""
+def cache_file(kind: str, key: object) -> Path:
+    """The file for a key, which may not exist yet. Any use of it may raise OSError."""
     try:
         folder = cache_folder() / kind
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     except (OSError, RuntimeError):  # In a container, the user may have no home.
-        return None
+        return Path(os.devnull, kind)  # Below a device, so it can be neither read nor written.
     suffix = f".padchannel-{kind}"
     path = folder / (xxhash.xxh3_128_hexdigest(ascii(key).encode()) + suffix)
     try:

@@ -49,12 +49,11 @@ class PixelCache:
                             os.pwritev(file, [pixels.data, checksum], offset)
 
     def _open(self, stack: ExitStack) -> int | None:
-        if self.path is not None:
-            for flags in (os.O_RDWR | os.O_CREAT, os.O_RDONLY):
-                with suppress(OSError):
-                    file = os.open(self.path, flags, 0o666)
-                    stack.callback(os.close, file)
-                    return file
+        for flags in (os.O_RDWR | os.O_CREAT, os.O_RDONLY):
+            with suppress(OSError):
+                file = os.open(self.path, flags, 0o666)
+                stack.callback(os.close, file)
+                return file
         return None
 
     def _has_room(self, file: int) -> bool:

@@ -107,6 +107,15 @@ def test_a_cache_that_cannot_be_written_changes_nothing(dataset, cache, monkeypa
     assert same(epoch(dataset, "val"), expected)
 
 
+def test_a_user_without_a_home_needs_no_cache(dataset, monkeypatch):
+    def homeless():
+        raise RuntimeError("Could not determine home directory.")
+
+    expected = epoch(dataset, "val")
+    monkeypatch.setattr("padchannel.caches.cache_folder", homeless)
+    assert same(epoch(dataset, "val"), expected)
+
+
 def test_the_validation_cache_leaves_a_nearly_full_disk_alone(dataset, cache, monkeypatch):
     monkeypatch.setattr(os, "fstatvfs", lambda _: os.statvfs_result([4096, 4096] + [1] * 8))
     epoch(dataset, "val")

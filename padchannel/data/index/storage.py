@@ -78,18 +78,16 @@ _SCANNERS_VERSION = 2  # Raise this when a scanner would index the same files di
 def cached_scan(source: Source) -> Index:
     """A cached index stands while every folder and file that its scan read does."""
     path = cache_file("index", (_SCANNERS_VERSION, source.layout, source.root, source.inputs))
-    if path is not None:
-        with suppress(OSError, ValueError):
-            index, stamps = load_index(path, source.root)
-            if all(_stamp(name) == stamp for name, stamp in stamps.items()):
-                return index
+    with suppress(OSError, ValueError):
+        index, stamps = load_index(path, source.root)
+        if all(_stamp(name) == stamp for name, stamp in stamps.items()):
+            return index
 
     stamps = {str(name): _settled_stamp(name) for name in source.inputs}
     index = source.scan(lambda name: stamps.update({str(name): _settled_stamp(name)}))
-    if path is not None:
-        # Writers that race need no lock: what they garble fails its checksum and is made again.
-        with suppress(OSError):
-            save_index(path, index, stamps)
+    # Writers that race need no lock: what they garble fails its checksum and is made again.
+    with suppress(OSError):
+        save_index(path, index, stamps)
     return index
 
 
