@@ -24,24 +24,19 @@ class Sides(NamedTuple):
 
 
 def padding_sides(
-    padding: str | tuple[int, ...], kernel: tuple[int, ...], dilation: tuple[int, ...]
+    padding: str | tuple[int, ...],
+    kernel: tuple[int, ...],
+    dilation: tuple[int, ...],
+    stride: tuple[int, ...] = (1, 1),
+    size: tuple[int, ...] = (1, 1),
 ) -> Sides:
-    """What the `padding` argument of a torch convolution amounts to."""
+    """What a convolution's `padding` amounts to. Only "same" with a stride depends on the size."""
     if padding == "same":
-        return _same_sides((1, 1), kernel, (1, 1), dilation)
+        top, bottom = same_padding(size[0], Window(kernel[0], dilation=dilation[0]).span, stride[0])
+        left, right = same_padding(size[1], Window(kernel[1], dilation=dilation[1]).span, stride[1])
+        return Sides(left, right, top, bottom)
     rows, columns = (0, 0) if isinstance(padding, str) else padding
     return Sides(columns, columns, rows, rows)
-
-
-def _same_sides(
-    size: tuple[int, ...],
-    kernel: tuple[int, ...],
-    stride: tuple[int, ...],
-    dilation: tuple[int, ...],
-) -> Sides:
-    rows = same_padding(size[0], Window(kernel[0], dilation=dilation[0]).span, stride[0])
-    columns = same_padding(size[1], Window(kernel[1], dilation=dilation[1]).span, stride[1])
-    return Sides(*columns, *rows)
 
 
 class Border(NamedTuple):
@@ -57,7 +52,7 @@ class Border(NamedTuple):
     def added(self, conv: nn.Conv2d, size: tuple[int, ...]) -> Sides:
         """All that the layer itself adds around an input of this height and width."""
         if self.follows_size:
-            return _same_sides(size, conv.kernel_size, conv.stride, conv.dilation)
+            return padding_sides("same", conv.kernel_size, conv.dilation, conv.stride, size)
         return padding_sides(conv.padding, conv.kernel_size, conv.dilation).plus(self.extra)
 
     def without_margin(self, input: Tensor) -> Tensor:

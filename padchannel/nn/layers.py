@@ -15,21 +15,22 @@ class BorderConv2d(nn.Conv2d):
     """A convolution that treats its border specially. It takes nn.Conv2d's arguments."""
 
     border = Border()
+    # Whether it can work beside a convolution that has to stay as it is.
+    _has_side_branch: ClassVar[bool] = False
 
     @classmethod
     def install(cls, sites: list[Site], zero_init: bool) -> None:
         """Turn each site's convolution into this layer: all of them, or none."""
         for site in sites:
-            if obstacle := site.obstacle or cls._obstacle(site):
-                raise InputError(f"Cannot convert {site}: it {obstacle}.")
+            if site.obstacle:
+                raise InputError(f"Cannot convert {site}: it {site.obstacle}.")
+            if not site.is_plain and not cls._has_side_branch:
+                raise InputError(
+                    f"Cannot convert {site}: it shares or transforms its weight or its input, "
+                    f"which {cls.__name__} would not do."
+                )
         for site in sites:
             cls._take_over(site, zero_init)
-
-    @classmethod
-    def _obstacle(cls, site: Site) -> str | None:
-        if site.is_plain:
-            return None
-        return f"shares or transforms its weight or its input, which {cls.__name__} would not do"
 
     @classmethod
     def _take_over(cls, site: Site, zero_init: bool) -> None:
@@ -87,6 +88,7 @@ class ExtraChannelConv2d(BorderConv2d):
     channel_names: ClassVar[tuple[str, ...]]
     bias_map: bool | None = None
     """Which of the two forms to compute. Unless it is set, the device decides."""
+    _has_side_branch = True
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
@@ -132,10 +134,6 @@ class ExtraChannelConv2d(BorderConv2d):
         planes = self.planes_for(input, self.border)
         bias_map = self.border.convolve(self, planes[None], extra_weight)[0]
         return _add_to_each(self.convolve(input, weight, self.bias), bias_map)
-
-    @classmethod
-    def _obstacle(cls, site: Site) -> str | None:
-        return None
 
     @classmethod
     def _take_over(cls, site: Site, zero_init: bool) -> None:

@@ -257,7 +257,4 @@ def _check_fit(name: str, expected: StateDict, saved: StateDict) -> None:
             faults.append(f"'{key}' is missing")
     faults += [f"'{key}' is not in the model" for key in saved if key not in expected]
     if faults:
-        more = f", and {len(faults) - 3} more" if len(faults) > 3 else ""
-        raise InputError(
-            f"These weights do not fit {name}: {'; '.join(faults[:3])}{more}. Check --model."
-        )
+        raise InputError(f"These weights do not fit {name}: {some(faults, 3)}. Check --model.")

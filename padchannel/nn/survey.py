@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from padchannel.errors import InputError
 from padchannel.nn.border import Border
-from padchannel.nn.tracing import Frame, Step, Trace, shadow, trace
+from padchannel.nn.tracing import Trace, shadow, trace
 
 
 class Site(NamedTuple):
@@ -43,7 +43,7 @@ class Survey:
 
     def stems(self) -> list[Site]:
         """The convolutions that receive the image. Most models have one."""
-        names = dict.fromkeys(s.layer for s in _convolutions(self._run[1]) if s.reads_image)
+        names = dict.fromkeys(s.layer for s in self._run[1].convolutions if s.reads_image)
         if not names:
             raise InputError(
                 f"This {type(self._model).__name__} puts the image through another kind of layer, "
@@ -96,7 +96,7 @@ class Survey:
         errors = []
         for inputs in self._candidate_inputs():
             seen = self._trace(inputs)
-            if _convolutions(seen):
+            if seen.convolutions:
                 return inputs, seen
             errors.append(seen.error)
         cause = f" ({type(errors[0]).__name__}: {errors[0]})" if errors[0] else ""
@@ -135,10 +135,10 @@ class Survey:
 
     def _with_margin(self, site: Site) -> Site:
         """Account for padding that was added before the layer was called."""
-        frames = self._frames.get(site.name, set())
+        frames = self._run[1].arrivals(site.name)
         if not any(any(sides) for sides, _ in frames):
             return site
-        (sides, fill), *others = frames | self._frames_at_other_sizes.get(site.name, set())
+        (sides, fill), *others = frames | self._run_at_other_sizes.arrivals(site.name)
         if others and site.fill:
             # Such as filling up to a multiple of the stride. To the layer, that is the image.
             return site
@@ -150,16 +150,12 @@ class Survey:
         return site._replace(fill=fill, border=site.border._replace(margin=sides))
 
     @cached_property
-    def _frames(self) -> dict[str, set[Frame]]:
-        return _outer_frames(self._run[1])
-
-    @cached_property
-    def _frames_at_other_sizes(self) -> dict[str, set[Frame]]:
+    def _run_at_other_sizes(self) -> Trace:
         image, *rest = self._run[0]
         if not isinstance(image, Tensor):
-            return {}
+            return Trace()
         # One pixel more changes the parity of the size at every halving.
-        return _outer_frames(self._trace((nn.functional.pad(image, (0, 1, 0, 1)), *rest)))
+        return self._trace((nn.functional.pad(image, (0, 1, 0, 1)), *rest))
 
 
 def _usual_size(model: nn.Module) -> tuple[int, ...]:
@@ -169,28 +165,13 @@ def _usual_size(model: nn.Module) -> tuple[int, ...]:
     return (size, size) if isinstance(size, int) else config.get("input_size", (224, 224))[-2:]
 
 
-def _convolutions(seen: Trace) -> list[Step]:
-    return [step for step in seen.steps if step.function == "conv2d"]
-
-
-def _outer_frames(seen: Trace) -> dict[str, set[Frame]]:
-    """For each convolution, the paddings that its inputs arrived with."""
-    frames: dict[str, set[Frame]] = {}
-    for step in _convolutions(seen):
-        frames.setdefault(step.layer, set()).add(step.arrived)
-    return frames
-
-
 def _examine(site: Site) -> Site:
     """Learn how a subclass of nn.Conv2d pads, by running it alone on inputs of every phase."""
     conv = site.conv
     paddings = {}
     for size in range(64, 65 + max(conv.stride)):
         layer: Any = shadow(conv).train()
-        dtype = next(conv.parameters()).dtype
-        seen = trace(
-            layer, torch.empty(2, conv.in_channels, size, size, dtype=dtype, device="meta")
-        )
+        seen = trace(layer, next(layer.parameters()).new_empty(2, conv.in_channels, size, size))
         if seen.error or [step.function for step in seen.steps] != ["conv2d"]:
             return site._replace(obstacle="does not compute one plain convolution")
         paddings[size, size] = seen.steps[0].padding

@@ -69,6 +69,14 @@ class Trace:
     # What ended the run early. The steps before it stand.
     error: Exception | None = None
 
+    @property
+    def convolutions(self) -> list[Step]:
+        return [step for step in self.steps if step.function == "conv2d"]
+
+    def arrivals(self, layer: str) -> set[Frame]:
+        """The paddings that a convolution's inputs arrived with."""
+        return {step.arrived for step in self.convolutions if step.layer == layer}
+
 
 def shadow(model: nn.Module) -> nn.Module:
     """A copy in evaluation mode whose tensors have shapes but no data."""
