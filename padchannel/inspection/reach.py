@@ -5,10 +5,9 @@ from dataclasses import dataclass
 from math import prod
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
-from padchannel.errors import InputError
-from padchannel.nn.tracing import Step, shadow, trace
+from padchannel.nn.tracing import Step
 
 
 @dataclass(frozen=True)
@@ -18,16 +17,6 @@ class Reach:
     field: tuple[float, ...] = (1, 1)
     # The distance between neighbouring outputs.
     spacing: tuple[float, ...] = (1, 1)
-
-
-def list_steps(model: nn.Module, image_size: int, channels: int = 3) -> list[Step]:
-    """The model's convolutions and poolings, in the order in which they run."""
-    dtype = next(model.parameters()).dtype
-    image = torch.empty(1, channels, image_size, image_size, dtype=dtype, device="meta")
-    seen = trace(shadow(model), image)
-    if seen.error:
-        raise InputError(f"The model cannot take {list(image.shape)}: {seen.error}") from seen.error
-    return seen.steps
 
 
 def share_touching_padding(step: Step) -> float:

@@ -6,20 +6,17 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+import torch
+
 from padchannel.config import TrainConfig
 from padchannel.errors import InputError, PadChannelError
 from padchannel.evaluation.weights import Trained, initial_model, load_weights, rebuild
 from padchannel.files import replacing
-from padchannel.inspection.reach import (
-    list_steps,
-    pattern,
-    receptive_fields,
-    share_touching_padding,
-)
+from padchannel.inspection.reach import pattern, receptive_fields, share_touching_padding
 from padchannel.nn.cost import count_cost
 from padchannel.nn.layers import ExtraChannelConv2d
 from padchannel.nn.models import build_skeleton, model_names, require_image_size
-from padchannel.nn.tracing import Step
+from padchannel.nn.tracing import Step, trace
 from padchannel.registry import TIMM
 from padchannel.runs.checkpoint import Checkpoint
 from padchannel.terminal import aligned
@@ -44,7 +41,7 @@ def inspect(
     require_image_size(baseline, name, size)
     if out and size > _LARGEST_DRAWN:
         raise InputError(f"--out draws images of up to {_LARGEST_DRAWN} pixels, not {size}.")
-    steps = list_steps(baseline, size)
+    steps = trace(baseline, torch.empty(1, 3, size, size, device="meta")).steps
     yield f"{name} at {size}×{size}, {classes} classes\n\n{_layers(steps)}\n"
     if out:
         yield "\n".join([*_draw(out, name, steps, trained), ""])
@@ -52,7 +49,6 @@ def inspect(
 
 
 def _load(source: str, model: str | None) -> Checkpoint | None:
-
     path = Path(source).expanduser()
     # A name wins over a folder of that name, such as the one that a study makes for each model.
     is_name = source in model_names() or (source.startswith(TIMM) and not path.exists())
@@ -64,7 +60,6 @@ def _load(source: str, model: str | None) -> Checkpoint | None:
 
 
 def _layers(steps: list[Step]) -> str:
-
     rows = []
     for step, reach in receptive_fields(steps).items():
         kernel = padding = stride = "-"
@@ -94,7 +89,6 @@ def _layers(steps: list[Step]) -> str:
 
 
 def _costs(name: str, variants: list[str], classes: int, size: int) -> str:
-
     def added(count: int, base: int, digits: int) -> str:
         return f"{count - base:+,} ({count / base - 1:+.{digits}%})"
 
@@ -146,23 +140,17 @@ def _stages(trained: Trained, key: str, layer: Any) -> tuple[dict[str, Any], str
     checkpoint, start = trained.checkpoint, None
     if checkpoint.format_version and checkpoint.position[0] == len(checkpoint.history):
         with suppress(PadChannelError):  # the weights that it began from may be gone
-            start = initial_model(
-                TrainConfig.of(checkpoint.settings), checkpoint.classes or (), str
-            )
+            config = TrainConfig.of(checkpoint.settings)
+            start = initial_model(config, checkpoint.classes or (), str)
     if start is None:
         stage = "as they are, learned or not"
         return {stage: layer}, f"The kernels' start is unknown, so they are drawn {stage}."
-    stages = {
-        "at the start": start.get_submodule(key),
-        "now": layer,
-        "the change": copy.deepcopy(layer),
-    }
-    stages["the change"].weight.data -= stages["at the start"].weight.data
+    initial, change = start.get_submodule(key), copy.deepcopy(layer)
+    change.weight.data -= initial.get_parameter("weight").data
+    stages: dict[str, Any] = {"at the start": initial, "now": layer, "the change": change}
     first, _, moved = (each.extra_weight.detach().norm() for each in stages.values())
-    return (
-        stages,
-        f"The added kernels began with a norm of {first:.3g}, and have moved by {moved:.3g}.",
-    )
+    remark = f"The added kernels began with a norm of {first:.3g}, and have moved by {moved:.3g}."
+    return stages, remark
 
 
 def _per_axis(values: Iterable[object]) -> str:

@@ -10,15 +10,17 @@ from torch.testing import assert_close
 from padchannel import PadChannelConv2d
 from padchannel.cli.main import main
 from padchannel.inspection.figures import border_response
-from padchannel.inspection.reach import (
-    list_steps,
-    pixel_use,
-    receptive_fields,
-    share_touching_padding,
-)
+from padchannel.inspection.reach import pixel_use, receptive_fields, share_touching_padding
 from padchannel.nn.models import build_model, build_skeleton
+from padchannel.nn.tracing import trace
 
 windows = st.tuples(st.integers(1, 4), st.integers(1, 2), st.integers(0, 2), st.integers(1, 2))
+
+
+def list_steps(model, size, channels=3):
+    seen = trace(model, next(model.parameters()).new_zeros(1, channels, size, size))
+    assert seen.error is None
+    return seen.steps
 
 
 def summing(kernel, stride=1, padding=0, dilation=1):
