@@ -196,8 +196,11 @@ def test_hard_links_within_a_tar_are_read(tmp_path, photos):
         write(tmp_path / f"files/{key}.cls", "0\n")
     with tarfile.open(write(tmp_path / "shards/train-0.tar"), "w") as archive:
         archive.add(tmp_path / "files", ".")
+        again = tarfile.TarInfo("./a.jpg")  # as GNU tar stores a file that is named twice
+        again.type, again.linkname = tarfile.LNKTYPE, again.name
+        archive.addfile(again)
     index = open_split(tmp_path / "shards", "train")
-    assert index.read(0) == index.read(1) == photos[0][0].data
+    assert [index.read(sample) for sample in range(len(index))] == [photos[0][0].data] * 2
 
 
 def test_integer_labels_are_named_by_the_training_files(tmp_path, photos):

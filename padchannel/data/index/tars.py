@@ -64,7 +64,7 @@ def webdataset_samples(shards: Sequence[Path]) -> Iterator[Entry]:
 
 
 def _scan_shard(shard: Path, container: int) -> list[Entry]:
-    members = _members(shard)
+    members = list(dict.fromkeys(_members(shard)))  # A file added twice is a link to itself.
     by_name = {member.name: member for member in members}
 
     def class_of(name: str) -> str:
