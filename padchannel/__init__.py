@@ -6,21 +6,11 @@ from typing import TYPE_CHECKING, Any
 from padchannel.registry import register_model, register_variant
 
 if TYPE_CHECKING:
-    from padchannel.data.loader import ImageLoader
-    from padchannel.evaluation.portable import load_model
-    from padchannel.nn.convert import convert
-    from padchannel.nn.geometry import output_size
-    from padchannel.nn.variants.pad_channel import PadChannelConv2d
-
-__all__ = [
-    "ImageLoader",
-    "PadChannelConv2d",
-    "convert",
-    "load_model",
-    "output_size",
-    "register_model",
-    "register_variant",
-]
+    from padchannel.data.loader import ImageLoader as ImageLoader
+    from padchannel.evaluation.portable import load_model as load_model
+    from padchannel.nn.convert import convert as convert
+    from padchannel.nn.geometry import output_size as output_size
+    from padchannel.nn.variants.pad_channel import PadChannelConv2d as PadChannelConv2d
 
 # Imported on first use, so that help, status and statistics start without torch.
 _MODULES = {
@@ -30,6 +20,7 @@ _MODULES = {
     "load_model": "evaluation.portable",
     "output_size": "nn.geometry",
 }
+__all__ = ["register_model", "register_variant", *_MODULES]
 
 
 def __getattr__(name: str) -> Any:
