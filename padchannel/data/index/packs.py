@@ -1,12 +1,9 @@
 """A pack's manifest, and the splits that it names. docs/pack-format.md gives the layout."""
 
 import json
-from dataclasses import asdict, dataclass
 from functools import partial
 from pathlib import Path
-from typing import Literal, get_args
-
-from pydantic import TypeAdapter
+from typing import NamedTuple
 
 from padchannel.data.index.storage import load_index
 from padchannel.data.index.table import LOOSE, Index, Source
@@ -17,18 +14,17 @@ PACK = "pack"
 MANIFEST = "padchannel-pack.json"
 VERSION = 1
 REPAIR = "Copy it again, or repair it by running the same `padchannel pack` command."
-_Split = Literal["train", "val", "all"]
+PACK_SPLITS = ("train", "val", "all")
 
 
-@dataclass
-class PackedSplit:
+class PackedSplit(NamedTuple):
     fingerprint: str
     data_bytes: int
 
 
 def write_manifest(root: Path, splits: dict[str, PackedSplit]) -> None:
     """With no splits, this marks a pack as begun and not finished."""
-    entries = {name: asdict(split) for name, split in splits.items()}
+    entries = {name: split._asdict() for name, split in splits.items()}
     replace_text(root / MANIFEST, json.dumps({"version": VERSION, "splits": entries}, indent=2))
 
 
@@ -37,10 +33,16 @@ def read_manifest(root: Path) -> dict[str, PackedSplit]:
         manifest = json.loads((root / MANIFEST).read_bytes())
         version = manifest["version"]
         if version == VERSION:
-            return TypeAdapter(dict[_Split, PackedSplit]).validate_python(manifest["splits"])
+            entries = manifest["splits"]
+            if not set(entries) <= set(PACK_SPLITS):
+                raise ValueError("unknown split")
+            return {
+                name: PackedSplit(str(entry["fingerprint"]), int(entry["data_bytes"]))
+                for name, entry in entries.items()
+            }
     except FileNotFoundError as error:
         raise DamagedPackError(root, f"{MANIFEST} is missing") from error
-    except (ValueError, LookupError, TypeError, RecursionError):
+    except (ValueError, LookupError, TypeError, AttributeError, OverflowError, RecursionError):
         raise DamagedPackError(root, f"{MANIFEST} is malformed") from None
     raise InputError(
         f"{root} is a pack of format {version!r}, and this release reads format {VERSION}. "
@@ -55,7 +57,7 @@ class DamagedPackError(InputError):
 
 def is_pack(names: list[str]) -> bool:
     return MANIFEST in names or any(
-        {f"{split}.data", f"{split}.index"} <= set(names) for split in get_args(_Split)
+        {f"{split}.data", f"{split}.index"} <= set(names) for split in PACK_SPLITS
     )
 
 
