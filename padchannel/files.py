@@ -2,10 +2,8 @@
 
 import hashlib
 import os
-from collections import deque
-from collections.abc import Callable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
@@ -29,7 +27,11 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
         raise OSError(error.errno, error.strerror, error.filename or str(path)) from error
     finally:
         partial.unlink(missing_ok=True)
-    _sync_folder(path.parent)
+    folder = os.open(path.parent, os.O_RDONLY)
+    try:
+        os.fsync(folder)  # which puts the new name on disk too
+    finally:
+        os.close(folder)
 
 
 def replace_text(path: Path, text: str) -> None:
@@ -40,38 +42,3 @@ def replace_text(path: Path, text: str) -> None:
 def file_digest(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
-
-
-class WriteQueue(AbstractContextManager):
-    """Writes in order on another thread. Leaving the `with` block waits for all, and raises."""
-
-    def __init__(self) -> None:
-        self._thread = ThreadPoolExecutor(1, "padchannel-writer")
-        self._pending: deque[Future[None]] = deque()
-
-    def __exit__(self, *exception: object) -> None:
-        with self._thread:
-            self.wait()
-
-    def add(self, write: Callable[[], None]) -> None:
-        self._pending.append(self._thread.submit(write))
-
-    def failed(self) -> bool:
-        """Whether `wait` has an error to raise already."""
-        while self._pending and self._pending[0].done():
-            if self._pending[0].exception():
-                return True
-            self._pending.popleft()
-        return False
-
-    def wait(self) -> None:
-        while self._pending:
-            self._pending.popleft().result()
-
-
-def _sync_folder(folder: Path) -> None:
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)

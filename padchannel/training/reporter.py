@@ -4,12 +4,11 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
-from functools import partial
 
 from padchannel.config import TrainConfig
 from padchannel.errors import Stopped, explain
-from padchannel.files import WriteQueue
 from padchannel.runs.checkpoint import Checkpoint
 from padchannel.runs.events import Point, append_events
 from padchannel.runs.folder import EVENTS, LOG, Metrics, best_epoch
@@ -32,10 +31,11 @@ class Reporter:
         self, config: TrainConfig, steps: int, terminal: Terminal, folder: RunWriter | None
     ) -> None:
         self.terminal, self._folder = terminal, folder
-        self._config, self._steps, self._writes = config, steps, WriteQueue()
+        self._config, self._steps = config, steps
+        self._writer = ThreadPoolExecutor(1, "padchannel-writer")
+        self._write: Future[None] | None = None
         self._validation_seconds, self._advised, self._context = 0.0, False, ""
         self._progress, self._points = Progress(), deque[Point]()
-        self.failed = self._writes.failed
 
     @contextmanager
     def reporting(self, context: Callable[[], str] = str) -> Iterator[None]:
@@ -46,7 +46,7 @@ class Reporter:
             self.terminal.log_file = self._folder.path / LOG
             pulse.start()
         try:
-            with self._writes:
+            with self._writer:
                 try:
                     yield
                 finally:
@@ -54,16 +54,25 @@ class Reporter:
                     over.set()
                     if pulse.is_alive():
                         pulse.join()
+                    self._finish_write()
         except (Exception, Stopped) as error:
             record_end(error, self.terminal)
             raise
 
     def save(self, state: Callable[[], Checkpoint] | None, wait: bool) -> None:
         if self._folder and state:
-            self._writes.wait()  # so that there is only ever one copy in memory
-            self._writes.add(partial(self._folder.commit, state()))
+            self._finish_write()  # so that there is only ever one copy in memory
+            self._write = self._writer.submit(self._folder.commit, state())
         if wait:
-            self._writes.wait()
+            self._finish_write()
+
+    def _finish_write(self) -> None:
+        if self._write:
+            self._write.result()
+
+    def failed(self) -> bool:
+        """Whether a write has left an error, which the next `save` raises."""
+        return bool(self._write and self._write.done() and self._write.exception())
 
     def epoch_begins(self, epoch: int, step: int, rate: float, sums: dict[str, float]) -> None:
         self._epoch, self._first_step, self._began = epoch, step, time.monotonic()
