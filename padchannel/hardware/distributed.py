@@ -44,14 +44,14 @@ class Group:
             dist.all_gather_object(values, value)
         return values
 
-    def on_leader(self, action: Callable[[], Result]) -> Result:
+    def on_leader(self, action: Callable[..., Result], *arguments: object) -> Result:
         """Run `action` once, and give all ranks its result or its error."""
         if self.size == 1:
-            return action()
+            return action(*arguments)
         outcome: list[Any] = [None, None]
         if self.leads:
             try:
-                outcome[0] = action()
+                outcome[0] = action(*arguments)
             except (PadChannelError, OSError) as error:
                 outcome[1] = error
         dist.broadcast_object_list(outcome, device=torch.device("cpu"))

@@ -35,13 +35,16 @@ LOCK = ".lock"
 class RunFolder:
     path: Path
 
+    def has(self, *names: str) -> bool:
+        """Whether any of these files is here."""
+        return any((self.path / name).exists() for name in names)
+
     def is_run(self) -> bool:
         return (self.path / RECORD).is_file() and (self.path / CONFIG).is_file()
 
     def holds_work(self) -> bool:
         """Whether any training is saved here. Until then the settings may change freely."""
-        saved = (self.path / name for name in (CHECKPOINT, BEST, METRICS))
-        return (self.path / RECORD).is_file() and any(file.exists() for file in saved)
+        return (self.path / RECORD).is_file() and self.has(CHECKPOINT, BEST, METRICS)
 
     def busy(self) -> bool:
         return is_locked(self.path / LOCK)
@@ -105,9 +108,7 @@ class RunFolder:
         names = [BEST_EMA] * averaged + [BEST, CHECKPOINT]
         with suppress(InputError, OSError):
             names.insert(-2, BEST_OF.format(self.config().epochs))
-        return next(
-            (self.path / n for n in names if (self.path / n).exists()), self.path / CHECKPOINT
-        )
+        return self.path / next(filter(self.has, names), CHECKPOINT)
 
     def check_continues(self, config: TrainConfig, dataset: DatasetRecord) -> None:
         """Refuse settings or data that would mix another experiment into this folder."""

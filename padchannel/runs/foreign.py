@@ -15,7 +15,7 @@ from padchannel.runs.record import (
     FORMAT_VERSION,
     IMAGENET_NORMALISATION,
     Normalisation,
-    parse_versioned,
+    read_record,
 )
 
 EXPORT_KEY = "padchannel"
@@ -61,7 +61,7 @@ def foreign_entries(content: Any, path: Path) -> dict[str, Any]:
 def export_record(path: Path) -> ExportRecord | None:
     with suppress(safetensors.SafetensorError), safetensors.safe_open(path, "np") as file:
         if text := (file.metadata() or {}).get(EXPORT_KEY):
-            return parse_versioned(text.encode(), ExportRecord, path)
+            return read_record(path, ExportRecord, text)
     return None
 
 

@@ -6,13 +6,7 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel, ConfigDict
 
-from padchannel.errors import (
-    DamagedError,
-    InputError,
-    NewerFormatError,
-    PadChannelError,
-    StalledError,
-)
+from padchannel.errors import DamagedError, InputError, NewerFormatError
 
 FORMAT_VERSION = 1
 IMAGENET_SIZE = 1000, 1_281_167, 50_000
@@ -36,11 +30,11 @@ class DatasetRecord(BaseModel):
     """For each split, the digests of a few images. Runs of earlier releases have none."""
 
     def changes_since(self, earlier: "DatasetRecord | None") -> list[str]:
-        if earlier and earlier.fingerprint != self.fingerprint:
+        if earlier is None:
+            return []
+        if earlier.fingerprint != self.fingerprint:
             return [f"the dataset had {earlier}, and now has {self}"]
-        for ours, theirs in zip(
-            self.content or (), (earlier and earlier.content) or (), strict=False
-        ):
+        for ours, theirs in zip(self.content or (), earlier.content or (), strict=False):
             pairs = zip(ours.split(), theirs.split(), strict=False)
             if sum(one != other for one, other in pairs) > _REPAIRED_IMAGES:
                 return ["the dataset has the same file names but other pixels, like a resized copy"]
@@ -125,17 +119,11 @@ class Progress(BaseModel):
     def divergence(self) -> str | None:
         return self.error if self.error and self.error.startswith(DIVERGED) else None
 
-    def as_error(self) -> PadChannelError:
-        return (StalledError if self.stalled_at else PadChannelError)(self.error)
 
-
-def read_record(path: Path, kind: type[Record]) -> Record:
-    return parse_versioned(path.read_bytes(), kind, path)
-
-
-def parse_versioned(content: bytes, kind: type[Record], path: Path) -> Record:
+def read_record(path: Path, kind: type[Record], text: str | None = None) -> Record:
+    """The record that is the whole file, or that is this `text` from it."""
     try:
-        values = json.loads(content)
+        values = json.loads(text or path.read_bytes())
         check_version(values["format_version"], path)
         return kind.model_validate(values)
     except InputError:

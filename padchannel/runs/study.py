@@ -26,9 +26,8 @@ class StudyRecord(BaseModel):
 
     def admit(self, config: TrainConfig, dataset: DatasetRecord | None, root: Path) -> None:
         """Refuse a run that could not be pooled with the others."""
-        changes = config.changes_since(
-            TrainConfig.of(config.model_dump() | self.recipe), self.lengths
-        )
+        shared = TrainConfig.of(config.model_dump() | self.recipe)
+        changes = config.changes_since(shared, self.lengths)
         of_data = dataset.changes_since(self.dataset) if dataset else []
         if changes or of_data:
             undo = " Take added images out, and put one of its class under each removed name."

@@ -63,7 +63,7 @@ class RunWriter(RunFolder):
         config, record = self.config(), self.record()
         if epochs == config.epochs:
             return
-        if epochs_done(self.metrics()) == config.epochs and (self.path / BEST).exists():
+        if epochs_done(self.metrics()) == config.epochs and self.has(BEST):
             self.copy(self.path / BEST, BEST_OF.format(config.epochs))
         record.lengths = sorted({*record.lengths, config.epochs})
         self.describe(config.but(epochs=epochs), record)
@@ -82,7 +82,7 @@ class RunWriter(RunFolder):
         for name, key in bests(history):
             if step == 0 and best_epoch(history, key) is history[-1]:
                 self.copy(self.path / CHECKPOINT, name)
-        if history or (self.path / METRICS).exists():
+        if history or self.has(METRICS):
             write_epoch_events(self.path / EVENTS, history)
             # Last, so that a run which reads as finished lacks nothing.
             replace_text(self.path / METRICS, "".join(json.dumps(e) + "\n" for e in history))
@@ -97,10 +97,10 @@ class RunWriter(RunFolder):
             replace_text(self.path / PROGRESS, progress.model_dump_json() + "\n")
 
     def report_failure(self, error: BaseException) -> None:
-        stalled_at = time.time() if isinstance(error, StalledError) else None
-        self.report(
-            self.progress().model_copy(update={"error": str(error), "stalled_at": stalled_at})
-        )
+        progress = self.progress()
+        progress.error = str(error)
+        progress.stalled_at = time.time() if isinstance(error, StalledError) else None
+        self.report(progress)
 
     def note(self, incident: str, log: bool = False) -> None:
         for name in [INCIDENTS] + [LOG] * log:
@@ -110,10 +110,8 @@ class RunWriter(RunFolder):
     def check_room(self, checkpoint_bytes: int, averaged: bool) -> None:
         """The latest and the best checkpoints must fit, and another while it replaces one."""
         present = sum(file.stat().st_size for file in self.path.glob("*.pth*") if _is_ours(file))
-        needed, free = (
-            (3 + averaged) * checkpoint_bytes - present,
-            shutil.disk_usage(self.path).free,
-        )
+        needed = (3 + averaged) * checkpoint_bytes - present
+        free = shutil.disk_usage(self.path).free
         if free < needed:
             sizes = f"they need {needed / 1e6:,.0f} MB and {free / 1e6:,.0f} MB is free"
             raise OSError(errno.ENOSPC, f"No space left for checkpoints: {sizes}", str(self.path))
@@ -151,18 +149,17 @@ def _is_our_folder(path: Path) -> bool:
 
 
 def _refuse_foreign_files(path: Path, resumed_from: Path | None) -> None:
-    for file in (
-        path / name for name in (RECORD, CONFIG, METRICS, PROGRESS, CHECKPOINT, BEST, BEST_EMA)
-    ):
+    for name in (RECORD, CONFIG, METRICS, PROGRESS, CHECKPOINT, BEST, BEST_EMA):
+        file = path / name
         # The reference script, too, replaces the checkpoint.pth that it resumes.
-        if file.name == CHECKPOINT and resumed_from and file.resolve() == resumed_from.resolve():
+        if name == CHECKPOINT and resumed_from and file.resolve() == resumed_from.resolve():
             continue
         # Asked again, in case another process has just begun this run.
         if file.exists() and not _is_our_folder(path):
-            remedy = f", or continue it with --resume {file}" if file.name == CHECKPOINT else ""
+            remedy = f", or continue it with --resume {file}" if name == CHECKPOINT else ""
             raise InputError(
                 f"{path} is not a padchannel run, and training there would overwrite its "
-                f"{file.name}. Choose another --output-dir{remedy}."
+                f"{name}. Choose another --output-dir{remedy}."
             )
 
 

@@ -14,7 +14,7 @@ from pathlib import Path
 
 from padchannel import watchdog
 from padchannel.child import Child, DiedError
-from padchannel.errors import PadChannelError, RunBusyError, Stopped, some
+from padchannel.errors import PadChannelError, RunBusyError, StalledError, Stopped, some
 from padchannel.runs.folder import CHECKPOINT, LOCK, RECORD
 from padchannel.runs.lock import locked
 from padchannel.runs.study import STUDY, read_study
@@ -181,7 +181,7 @@ class Supervisor:
         if isinstance(error, Stopped):  # not by us, so somebody killed that process alone
             error = PadChannelError(f"Its process was stopped by {error.signal.name}.")
         elif isinstance(error, DiedError) and (last := job.run.folder.progress()).error:
-            error = last.as_error()
+            error = (StalledError if last.stalled_at else PadChannelError)(last.error)
         now = time.monotonic()
         self._failing_since = self._failing_since or now
         job.failing_since, job.failures = job.failing_since or self._failing_since, job.failures + 1

@@ -188,7 +188,7 @@ class Loop:
         """The checkpoint is written behind the training, unless we `wait` for it."""
         doing("writing a checkpoint", slow=True, grace=SAVING_SECONDS)
         state = self.state_dict if self._saved != (self.epoch, self.step) else None
-        self.group.on_leader(lambda: self.reporter.save(state, wait))
+        self.group.on_leader(self.reporter.save, state, wait)
         self._saved = self.epoch, self.step
 
     def _require(self, sound: bool) -> None:

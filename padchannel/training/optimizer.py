@@ -9,12 +9,7 @@ from torch import nn
 
 from padchannel.config import Recipe, TrainConfig
 
-_NORMS = (
-    nn.modules.batchnorm._NormBase,
-    nn.LayerNorm,
-    nn.GroupNorm,
-    nn.LocalResponseNorm,
-)
+_NORMS = (nn.modules.batchnorm._NormBase, nn.LayerNorm, nn.GroupNorm)
 _EMBEDDINGS = ("class_token", "position_embedding", "relative_position_bias_table")
 
 

@@ -4,7 +4,6 @@ import secrets
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 from padchannel.config import Launch, TrainConfig
@@ -52,16 +51,9 @@ def open_for_resume(given: TrainConfig) -> tuple[Checkpoint | None, dict[str, An
     if source.format_version and home.is_run():
         # An older checkpoint does not know that its run has since been extended or moved.
         with suppress(InputError):  # it will be repaired
-            latest = home.config().recorded()
-            inherited |= {
-                key: latest[key] for key in [*Launch.model_fields, "epochs"] if key in latest
-            }
+            latest, free = home.config().recorded(), {*Launch.model_fields, "epochs"}
+            inherited |= {key: value for key, value in latest.items() if key in free}
     return source, inherited
-
-
-def default_folder(config: TrainConfig) -> Path:
-    seed = "" if config.seed is None else f"-seed{config.seed}"
-    return Path("runs", f"{config.model.replace('/', '-')}-{config.variant}{seed}")
 
 
 def find_start(
@@ -117,12 +109,11 @@ def record_start(
     checkpoint = start.checkpoint
     if checkpoint is None or not checkpoint.format_version:
         folder.publish([], step=0)
-    elif checkpoint.origin.resolve() == (folder.path / CHECKPOINT).resolve():
-        folder.publish(checkpoint.history, checkpoint.position[1])
-    else:
+        return
+    if checkpoint.origin.resolve() != (folder.path / CHECKPOINT).resolve():
         _carry_best(checkpoint, folder)
         folder.commit(checkpoint)
-        folder.publish(checkpoint.history, checkpoint.position[1])
+    folder.publish(checkpoint.history, checkpoint.position[1])
 
 
 def _furthest(
@@ -154,9 +145,8 @@ def _check_continues(
         return
     earlier = TrainConfig.of(config.model_dump() | checkpoint.settings, checkpoint.origin)
     trained_on = DatasetRecord(**checkpoint.dataset) if checkpoint.dataset else None
-    if changes := config.changes_since(earlier, folder.lengths()) + dataset.changes_since(
-        trained_on
-    ):
+    changes = config.changes_since(earlier, folder.lengths()) + dataset.changes_since(trained_on)
+    if changes:
         raise InputError(
             f"{checkpoint.origin} comes from a different run: {'; '.join(changes)}. "
             "Restore those to continue it, or give it to --weights to start a new run from it."
@@ -167,10 +157,8 @@ def _carry_best(checkpoint: Checkpoint, folder: RunWriter) -> None:
     """When a run goes on in another folder, bring along the best checkpoints that lay beside it."""
     history = checkpoint.history
     for name, key in bests(history):
-        file, until_best = (
-            checkpoint.origin.with_name(name),
-            history.index(best_epoch(history, key)) + 1,
-        )
+        file = checkpoint.origin.with_name(name)
+        until_best = history.index(best_epoch(history, key)) + 1
         with suppress(InputError):
             if load_checkpoint(file).history == history[:until_best]:
                 folder.copy(file, name)

@@ -1,9 +1,10 @@
 """One run, from its settings to its last epoch. A study's runs come through here too."""
 
-from collections.abc import Callable, Generator, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Generator
+from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 
 import torch
 
@@ -25,7 +26,7 @@ from padchannel.terminal import Terminal
 from padchannel.training.loop import Loop
 from padchannel.training.provenance import describe_dataset, describe_launch
 from padchannel.training.reporter import Reporter, record_end
-from padchannel.training.resume import default_folder, find_start, record_start
+from padchannel.training.resume import find_start, record_start
 from padchannel.training.step import Learner, checkpoint_bytes
 from padchannel.training.tuning.choice import choose_form
 from padchannel.watchdog import doing, watching
@@ -68,28 +69,22 @@ def training_steps(
         stack.enter_context(joined(group, device, config.dist_url))
 
         # Only the leading rank locks, reads and writes the folder.
-        folder = RunWriter(config.output_dir or default_folder(config))
+        folder = RunWriter(config.output_dir or _default_folder(config))
         # A study makes the folder itself. If it is gone, so is its disk.
         lock = writing(folder.path, source.origin if source else None, create=not study)
-        group.on_leader(lambda: stack.enter_context(lock))
-        config, start = group.on_leader(
-            lambda: find_start(config, source, dataset, folder, terminal.say)
-        )
+        group.on_leader(stack.enter_context, lock)
+        config, start = group.on_leader(find_start, config, source, dataset, folder, terminal.say)
         if start is None:
-            terminal.say(group.on_leader(lambda: _summary(folder)))
+            terminal.say(group.on_leader(_summary, folder))
             return
 
-        train_loader = stack.enter_context(
-            build_loader(train_index, "train", config, device, group)
-        )
-        val_loader = stack.enter_context(build_loader(val_index, "val", config, device, group))
+        load = partial(build_loader, config=config, device=device, group=group)
+        train_loader = stack.enter_context(load(train_index, "train"))
+        val_loader = stack.enter_context(load(val_index, "val"))
         _check_last_batch(config, train_loader)
-        model = initial_model(
-            config.but(weights=None) if start.checkpoint else config, classes, terminal.say
-        )
-        group.on_leader(
-            lambda: folder.check_room(checkpoint_bytes(model, config), config.model_ema)
-        )
+        initial = config.but(weights=None) if start.checkpoint else config
+        model = initial_model(initial, classes, terminal.say)
+        group.on_leader(folder.check_room, checkpoint_bytes(model, config), config.model_ema)
 
         epoch, step = start.position
         steps_left = (config.epochs - epoch) * len(train_loader) - step
@@ -101,12 +96,11 @@ def training_steps(
         reporter = Reporter(config, len(train_loader), terminal, folder if group.leads else None)
         loop = Loop(learner, train_loader, val_loader, dataset, reporter)
         if start.checkpoint:
-            with _blaming(start.checkpoint, config, classes):
-                loop.load_state_dict(start.checkpoint)
+            _restore(loop, start.checkpoint)
 
         stop = stack.enter_context(deferring())
         launch = describe_launch(device, start.position, form)
-        group.on_leader(lambda: record_start(config, start, launch, folder))
+        group.on_leader(record_start, config, start, launch, folder)
         stack.enter_context(reporter.reporting(study.standing if study else str))
         terminal.say(f"Run: {config.model}, {config.variant}, seed {config.seed}, in {folder.path}")
         terminal.say(f"Training data: {train_index.describe()}")
@@ -122,7 +116,7 @@ def training_steps(
         if first := start.record.first_epoch:
             terminal.say(f"This run's history is partial: it begins at epoch {first}")
         yield from loop.steps(stop)
-        terminal.say(group.on_leader(lambda: _summary(folder)))
+        terminal.say(group.on_leader(_summary, folder))
 
 
 def check_settings(config: TrainConfig, device: torch.device, group: Group) -> None:
@@ -142,6 +136,11 @@ def check_image_sizes(config: TrainConfig) -> None:
         check_image_size(config.model, config.variant, size)
 
 
+def _default_folder(config: TrainConfig) -> Path:
+    seed = "" if config.seed is None else f"-seed{config.seed}"
+    return Path("runs", f"{config.model.replace('/', '-')}-{config.variant}{seed}")
+
+
 def _check_last_batch(config: TrainConfig, loader: ImageLoader) -> None:
     """Batch norm cannot train on one image once the feature maps have shrunk to 1×1."""
     if (loader.samples - 1) % config.batch_size:
@@ -158,16 +157,15 @@ def _check_last_batch(config: TrainConfig, loader: ImageLoader) -> None:
         ) from None
 
 
-@contextmanager
-def _blaming(checkpoint: Checkpoint, config: TrainConfig, classes: Sequence[str]) -> Iterator[None]:
+def _restore(loop: Loop, checkpoint: Checkpoint) -> None:
     try:
-        yield
+        loop.load_state_dict(checkpoint)
     except torch.OutOfMemoryError:
         raise
     except (RuntimeError, ValueError, KeyError) as error:
         raise InputError(
-            f"{checkpoint.origin} does not fit {config.model} ({config.variant}) with "
-            f"{len(classes):,} classes: {' '.join(str(error).split()):.300} "
+            f"{checkpoint.origin} does not fit {loop.config.model} ({loop.config.variant}) with "
+            f"{loop.dataset.classes:,} classes: {' '.join(str(error).split()):.300} "
             "Give the model and dataset that it was trained with, or start afresh with --weights."
         ) from None
 
