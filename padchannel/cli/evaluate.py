@@ -53,8 +53,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from padchannel.evaluation.command import evaluate, open_weights
-    from padchannel.evaluation.many import evaluate_study
+    from padchannel.evaluation.command import evaluate, evaluate_study, open_weights
     from padchannel.evaluation.testbed import Extras
 
     def settle(source: Path) -> tuple[TrainConfig, Any]:

@@ -22,8 +22,6 @@ def run(arguments: argparse.Namespace) -> None:
     opening = partial(open_weights, arguments.source)
     trained = trained_from(*resolve({}, typed_settings(arguments), opening))
     export(trained, arguments.out)
-    print(
-        *trained.checkpoint.notes,
-        f"Wrote {arguments.out}, from {trained.checkpoint.origin}",
-        sep="\n",
-    )
+    for note in trained.checkpoint.notes:
+        print(note)
+    print(f"Wrote {arguments.out}, from {trained.checkpoint.origin}")

@@ -1,21 +1,22 @@
-"""Scoring saved weights, for `evaluate` and for `train --test-only`."""
+"""Scoring saved weights: one set, or every finished run of a study into the study's tables."""
 
+from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import pandas as pd
-
-from padchannel.analysis.run import Conditions, Run
-from padchannel.analysis.scored import Scored
+from padchannel.analysis.groups import select_runs
+from padchannel.analysis.run import Conditions, Options, Run
+from padchannel.analysis.sources.folders import read_folder
 from padchannel.config import TrainConfig
 from padchannel.errors import InputError
-from padchannel.evaluation.scoring import Scores
 from padchannel.evaluation.testbed import Extras, Testbed
 from padchannel.evaluation.weights import Trained, load_weights, preset_of, rebuild
-from padchannel.hardware.distributed import find_group
+from padchannel.hardware.distributed import Group, find_group
 from padchannel.runs.checkpoint import Checkpoint, load_checkpoint
-from padchannel.runs.folder import latest_checkpoint
+from padchannel.runs.folder import find_runs, latest_checkpoint
 from padchannel.runs.foreign import PRESET
+from padchannel.runs.record import DatasetRecord
 from padchannel.terminal import Terminal
 
 
@@ -44,55 +45,59 @@ def trained_from(config: TrainConfig, checkpoint: Checkpoint) -> Trained:
     return rebuild(checkpoint, **given, averaged=config.model_ema)
 
 
-def evaluate(config: TrainConfig, checkpoint: Checkpoint, extras: Extras | None = None) -> Scores:
-    extras = extras or Extras()
-    group = find_group(config.world_size)
-    trained = trained_from(config, checkpoint)
+def evaluate(config: TrainConfig, checkpoint: Checkpoint, extras: Extras | None = None) -> None:
+    extras, group = extras or Extras(), find_group(config.world_size)
+    trained, origin = trained_from(config, checkpoint), checkpoint.origin
+    assumed = [f"--{key.replace('_', '-')}" for key in PRESET if key not in config.model_fields_set]
+    if assumed:
+        checkpoint.notes.append(
+            f"The preset is assumed, as the file does not give it. Check {', '.join(assumed)}"
+        )
     with Terminal(silent=not group.leads) as terminal:
-        terminal.say(f"Model: {trained.name}, {trained.variant}, from {checkpoint.origin}")
-        if assumed := [
-            f"--{key.replace('_', '-')}" for key in PRESET if key not in config.model_fields_set
-        ]:
-            checkpoint.notes.append(
-                f"The preset is assumed, as the file does not give it. Check {', '.join(assumed)}"
-            )
+        terminal.say(f"Model: {trained.name}, {trained.variant}, from {origin}")
         for note in checkpoint.notes:
             terminal.say(note)
         testbed = Testbed(config, extras, terminal, group)
-        table = testbed.predictions(config, trained, checkpoint.origin.stem)
+        run = Run(trained.name, trained.variant, Conditions(file=origin), str(origin), best=None)
+        lines = testbed.score(run, config, trained, origin.stem)
         if extras.out and group.leads:
-            scored = Scored(extras.probes, extras.restrict_classes)
-            origin = checkpoint.origin
-            run = Run(
-                trained.name, trained.variant, Conditions(file=origin), str(origin), best=None
-            )
-            scored.add(run, table, testbed.describe(config))
-            scored.publish(extras.out, [])
-        for line in score_lines(table, config):
-            terminal.say(line)
-    return Scores(table.loss.mean(), 100 * table.top1.mean(), 100 * table.top5.mean())
+            testbed.scored.publish(extras.out, [])
+        terminal.say("\n".join(lines))
 
 
-def score_lines(table: pd.DataFrame, config: TrainConfig) -> list[str]:
-    """The last is the reference script's."""
+def evaluate_study(
+    root: Path, settle: Callable[[Path], tuple[TrainConfig, Checkpoint]], extras: Extras
+) -> None:
+    """`settle` opens a run's weights, and gives the settings with which to score them."""
+    runs, left_out = _finished_runs(root)
+    if not runs:
+        raise InputError("\n".join([f"{root} has no finished run to score.", *left_out]))
+    testbed = None
+    with Terminal() as terminal:
+        for number, run in enumerate(runs, start=1):
+            name = Path(run.source).relative_to(root).as_posix()
+            try:
+                config, checkpoint = settle(Path(run.source))
+                # Another epoch's weights must not stand in for the best ones unannounced.
+                if not config.model_ema and checkpoint.position != ((run.best_epoch or 0) + 1, 0):
+                    raise InputError(f"the weights of its best epoch, {run.best_epoch}, are gone.")
+            except InputError as error:
+                left_out.append(f"Left out: {name}: {error}")
+                continue
+            testbed = testbed or Testbed(config, extras, terminal, Group())
+            lines = testbed.score(run, config, trained_from(config, checkpoint), name)
+            terminal.say(f"{number} of {len(runs)}, {name}:  {'  '.join(lines)}")
+    if testbed is None:
+        raise InputError("\n".join([f"No run in {root} could be scored.", *left_out]))
+    testbed.scored.publish(extras.out, left_out)
 
-    def accuracy(suffix: str) -> str:
-        return " ".join(f"Acc@{k} {100 * table[f'top{k}{suffix}'].mean():.3f}" for k in (1, 5))
 
-    titles = {
-        "_restricted": f"Only the set's {table['class'].nunique():,} classes competing",
-        "_no_border": "Probe no-border",
-        "_fake_border": "Probe fake-border",
-    }
-    lines = [
-        f"{title}: {accuracy(suffix)}"
-        for suffix, title in titles.items()
-        if f"top1{suffix}" in table
-    ]
-    if "survives_shift" in table:
-        lines.append(
-            f"Probe shift: {100 * table.survives_shift.mean():.3f}% of predictions survive"
-        )
-    if "top1_restricted" in table:
-        lines.append(f"All {len(table['class'].cat.categories):,} outputs competing:")
-    return [*lines, f"Test: {'EMA' if config.model_ema else ''} {accuracy('')}"]
+def _finished_runs(root: Path) -> tuple[list[Run], list[str]]:
+    runs, notes, datasets = [], [], list[DatasetRecord]()
+    for folder in find_runs(root):
+        try:
+            runs.append(replace(read_folder(folder, datasets), lengths=()))
+        except InputError as error:
+            notes.append(f"Left out: {error}")
+    counted, left_out = select_runs(runs, Options())
+    return counted, notes + [f"Left out: {each.run.source}: {each.reason}." for each in left_out]

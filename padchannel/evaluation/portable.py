@@ -30,12 +30,11 @@ def load_model(
     trained = rebuild(load_weights(Path(source), averaged=averaged), model, variant, averaged)
     config, network = TrainConfig.of(preset_of(trained.checkpoint)), cast(Any, trained.model)
     network.classes = trained.checkpoint.classes
+    interpolation = transforms.InterpolationMode(config.interpolation)
     network.preprocess = transforms.Compose(
         [
             methodcaller("convert", "RGB"),
-            transforms.Resize(
-                config.val_resize_size, transforms.InterpolationMode(config.interpolation)
-            ),
+            transforms.Resize(config.val_resize_size, interpolation),
             transforms.CenterCrop(config.val_crop_size),
             transforms.ToTensor(),
             transforms.Normalize(*trained.checkpoint.normalisation),

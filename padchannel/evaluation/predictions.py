@@ -2,8 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -38,16 +37,15 @@ def predict(
     for images, labels in predictor.joined(batches):
         images, *moved = probes.crops(images, probes.SHIFT * ("shift" in asked))
         logits = predictor(images)
-        ranked = {"": best(logits, False)} | (
-            {"_restricted": best(logits, True)} if is_subset else {}
-        )
+        ranked = {"": best(logits, False)}
+        if is_subset:
+            ranked["_restricted"] = best(logits, True)
         if "no-border" in asked:
             with probes.without_border(predictor.model) as has_mask:
                 ranked["_no_border"] = best(predictor(images) if has_mask else logits)
         if "fake-border" in asked:
-            ranked["_fake_border"] = best(
-                predictor(probes.with_fake_border(predictor.normalise(images)))
-            )
+            crossed = probes.with_fake_border(predictor.normalise(images))
+            ranked["_fake_border"] = best(predictor(crossed))
         for suffix, outputs in ranked.items():
             columns[f"prediction{suffix}"].append(outputs[:, 0])
             columns[f"top1{suffix}"].append(outputs[:, 0] == labels)
@@ -67,18 +65,40 @@ def named(numbers: pd.DataFrame, index: Index) -> pd.DataFrame:
     return table.assign(**{c: classes(table[c]) for c in table if c.startswith("prediction")})
 
 
-def stored(path: Path, key: str) -> pd.DataFrame | None:
-    """The predictions that an earlier command left there, if it made them in the same way."""
-    if not path.exists():
-        return None
-    with suppress(ValueError, KeyError):
-        table = pd.read_parquet(path)
-        return table if table.attrs["padchannel"] == key else None
-    raise InputError(f"{path} exists and is not our predictions. Move it, or choose another --out.")
-
-
-def store(table: pd.DataFrame, path: Path, key: str) -> None:
+def kept(path: Path, key: str, make: Callable[[], pd.DataFrame]) -> pd.DataFrame:
+    """The predictions that an earlier command left there under this key, or else new ones."""
+    if path.exists():
+        try:
+            if (table := pd.read_parquet(path)).attrs["padchannel"] == key:
+                return table
+        except (ValueError, KeyError):
+            raise InputError(
+                f"{path} exists and is not our predictions. Move it, or choose another --out."
+            ) from None
+    table = make()
     table.attrs["padchannel"] = key
     path.parent.mkdir(parents=True, exist_ok=True)
     with replacing(path) as file:
         table.to_parquet(file)
+    return table
+
+
+def score_lines(table: pd.DataFrame, averaged: bool) -> list[str]:
+    """The last is the reference script's."""
+
+    def accuracy(suffix: str) -> str:
+        return " ".join(f"Acc@{k} {100 * table[f'top{k}{suffix}'].mean():.3f}" for k in (1, 5))
+
+    titles = {
+        "_restricted": f"Only the set's {table['class'].nunique():,} classes competing",
+        "_no_border": "Probe no-border",
+        "_fake_border": "Probe fake-border",
+    }
+    suffixes = [suffix for suffix in titles if f"top1{suffix}" in table]
+    lines = [f"{titles[suffix]}: {accuracy(suffix)}" for suffix in suffixes]
+    if "survives_shift" in table:
+        survivors = 100 * table.survives_shift.mean()
+        lines.append(f"Probe shift: {survivors:.3f}% of predictions survive")
+    if "top1_restricted" in table:
+        lines.append(f"All {len(table['class'].cat.categories):,} outputs competing:")
+    return [*lines, f"Test: {'EMA' if averaged else ''} {accuracy('')}"]

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
-from typing import Any
 
 from torch import Tensor, nn
 
@@ -18,7 +17,6 @@ _MOVES = ((0, SHIFT), (SHIFT, 0), (0, -SHIFT), (-SHIFT, 0))
 @contextmanager
 def without_border(model: nn.Module) -> Iterator[bool]:
     """Make each mask 1 on the padding too. Yields whether the model has any."""
-    layers = [layer for layer in model.modules() if isinstance(layer, PadChannelConv2d)]
 
     def forward(layer: PadChannelConv2d, input: Tensor) -> Tensor:
         # A mask of ones everywhere gives each output the sum of its kernel, which is a bias.
@@ -28,26 +26,23 @@ def without_border(model: nn.Module) -> Iterator[bool]:
     def add_sums(sums: Tensor, _: nn.Module, inputs: object, output: Tensor) -> Tensor:
         return output + sums[:, None, None]
 
+    has_mask = False
     with ExitStack() as undo:
-        for layer in layers:
-            vars(layer)["forward"] = partial(forward, layer)
-            undo.callback(vars(layer).pop, "forward")
-        # A layer that standardises its weight has the mask's kernels beside it.
-        sides: list[Any] = [
-            (conv, conv.extra)
-            for conv in model.modules()
-            if isinstance(getattr(conv, "extra", None), SideBranch)
-        ]
-        for conv, branch in (
-            masked := [pair for pair in sides if issubclass(pair[1].kind, PadChannelConv2d)]
-        ):
-            kernels = branch.weight.detach().clone()
-            undo.enter_context(
-                conv.register_forward_hook(partial(add_sums, kernels.sum((1, 2, 3))))
-            )
-            undo.callback(branch.weight.data.copy_, kernels)
-            branch.weight.data.zero_()
-        yield bool(layers or masked)
+        for layer in model.modules():
+            branch = getattr(layer, "extra", None)
+            if isinstance(layer, PadChannelConv2d):
+                vars(layer)["forward"] = partial(forward, layer)
+                undo.callback(vars(layer).pop, "forward")
+                has_mask = True
+            elif isinstance(branch, SideBranch) and issubclass(branch.kind, PadChannelConv2d):
+                # A layer that standardises its weight has the mask's kernels beside it.
+                kernels = branch.weight.detach().clone()
+                hook = partial(add_sums, kernels.sum((1, 2, 3)))
+                undo.enter_context(layer.register_forward_hook(hook))
+                undo.callback(branch.weight.data.copy_, kernels)
+                branch.weight.data.zero_()
+                has_mask = True
+        yield has_mask
 
 
 def with_fake_border(normalised: Tensor) -> Tensor:

@@ -2,18 +2,20 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from pathlib import Path
 
 import pandas as pd
 import xxhash
 
+from padchannel.analysis.run import Run
+from padchannel.analysis.scored import Scored
 from padchannel.config import TrainConfig
 from padchannel.data.dataset import open_split
 from padchannel.data.index.classes import imagenet_classes, label_for_model
 from padchannel.data.index.table import Index
 from padchannel.data.subsets import choose_classes, only_classes
-from padchannel.evaluation.predictions import named, predict, store, stored
+from padchannel.evaluation.predictions import kept, named, predict, score_lines
 from padchannel.evaluation.probes import SHIFT
 from padchannel.evaluation.scoring import Predictor
 from padchannel.evaluation.weights import Trained
@@ -45,48 +47,43 @@ class Testbed:
     ) -> None:
         self._extras, self._terminal, self._group = extras, terminal, group
         self._device = find_device(config.device, group.local_rank)
-        self._index = self._whole = open_split(config.required_data_path(), "val")
+        self._whole = open_split(config.required_data_path(), "val")
         self._say_once = cache(terminal.say)
         self._say_once(f"Device: {describe_device(self._device)}")
+        self.scored = Scored(extras.probes, extras.restrict_classes)
 
-    def describe(self, config: TrainConfig) -> str:
-        return (
-            f"{self._index.describe()}, resized to {config.val_resize_size} "
-            f"({config.interpolation}) and cropped to {config.val_crop_size}, in {self._index.root}"
-        )
+    def score(self, run: Run, config: TrainConfig, trained: Trained, name: str) -> list[str]:
+        """Add a model to `scored`, and return its scores as lines to print.
 
-    def predictions(self, config: TrainConfig, trained: Trained, name: str) -> pd.DataFrame:
-        """With --out they are kept under that name, so that a second command goes on from there."""
-        checkpoint, extras = trained.checkpoint, self._extras
-        require_image_size(
-            shadow(trained.model), f"{trained.name} ({trained.variant})", config.val_crop_size
+        With --out its predictions are kept under `name`, for a second command to go on from.
+        """
+        classes, title = trained.checkpoint.classes, f"{trained.name} ({trained.variant})"
+        require_image_size(shadow(trained.model), title, config.val_crop_size)
+        subset = self._subset(config, classes)
+        index, notes = label_for_model(subset, trained.outputs, classes, config.class_order)
+        test_set = (
+            f"{subset.describe()}, resized to {config.val_resize_size} "
+            f"({config.interpolation}) and cropped to {config.val_crop_size}, in {subset.root}"
         )
-        self._index = self._subset(config, checkpoint.classes)
-        index, notes = label_for_model(
-            self._index, trained.outputs, checkpoint.classes, config.class_order
-        )
-        for line in (f"Data: {self.describe(config)}", *notes):
+        for line in (f"Data: {test_set}", *notes):
             self._say_once(line)
-        if extras.out is None or self._group.size > 1:
-            return self._predict(config, trained, index)
 
-        how = (
-            config.model_dump(include={*PRESET, "model_ema"}),
-            extras.probes,
-            extras.restrict_classes,
-        )
-        what = (
-            file_digest(checkpoint.origin),
-            trained.name,
-            trained.variant,
-            index.fingerprint,
-            self._stamp,
-        )
-        key = f"{_PREDICTIONS_FORMAT}:{xxhash.xxh3_128_hexdigest(ascii((how, what)).encode())}"
-        path = extras.out / "predictions" / f"{name}.parquet"
-        if (table := stored(path, key)) is None:
-            store(table := self._predict(config, trained, index), path, key)
-        return table
+        make = partial(self._predict, config, trained, index)
+        if self._extras.out is None or self._group.size > 1:
+            table = make()
+        else:
+            path = self._extras.out / "predictions" / f"{name}.parquet"
+            table = kept(path, self._key(config, trained, index), make)
+        self.scored.add(run, table, test_set + ", with moving averages" * config.model_ema)
+        return score_lines(table, config.model_ema)
+
+    def _key(self, config: TrainConfig, trained: Trained, index: Index) -> str:
+        """Changes with anything that could change a prediction."""
+        settings = config.model_dump(include={*PRESET, "model_ema"})
+        how = settings, self._extras.probes, self._extras.restrict_classes
+        weights = file_digest(trained.checkpoint.origin)
+        what = weights, trained.name, trained.variant, index.fingerprint, self._stamp
+        return f"{_PREDICTIONS_FORMAT}:{xxhash.xxh3_128_hexdigest(ascii((how, what)).encode())}"
 
     def _subset(self, config: TrainConfig, trained_on: Sequence[str] | None) -> Index:
         whole, imagenet = self._whole, imagenet_classes()
@@ -110,14 +107,10 @@ class Testbed:
             joined(group, device, config.dist_url),
             build_loader(index, "val", config, device, group, margin) as loader,
         ):
-            model, normalisation = (
-                place(trained.model, device, form),
-                trained.checkpoint.normalisation,
-            )
-            predictor = Predictor(model, form, config.batch_size, normalisation)
+            model = place(trained.model, device, form)
+            predictor = Predictor(model, form, config.batch_size, trained.checkpoint.normalisation)
             batches = self._terminal.tracked(loader, "Evaluating")
             own = predict(predictor, batches, index, extras.probes, extras.restrict_classes)
             own.index = own.index * group.size + group.rank
-            return named(
-                pd.concat(part for part in group.gather(own) if len(part)).sort_index(), index
-            )
+            parts = [part for part in group.gather(own) if len(part)]
+        return named(pd.concat(parts).sort_index(), index)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from enum import Enum
 from pathlib import Path
 from typing import Any
@@ -88,12 +88,10 @@ def _from_timms_hub(model: str, weights: str) -> Checkpoint:
     made_for = timm.data.resolve_model_data_config(network)
     entries = from_timm(made_for | {"model": model})
     classes = list(imagenet_classes()) if network.num_classes == len(imagenet_classes()) else None
-    notes = ["These weights were made for another way of cropping"] * (
-        made_for["crop_mode"] != "center"
-    )
-    return Checkpoint(
-        network.state_dict(), **entries, classes=classes, origin=Path(TIMM + name), notes=notes
-    )
+    fetched = Checkpoint(network.state_dict(), **entries, classes=classes, origin=Path(TIMM + name))
+    if made_for["crop_mode"] != "center":
+        fetched.notes.append("These weights were made for another way of cropping")
+    return fetched
 
 
 def _recognise_published(checkpoint: Checkpoint) -> Checkpoint:
@@ -118,15 +116,14 @@ def _published_for(model: str) -> Any:
 
 def _with_preset(checkpoint: Checkpoint, model: str, published: Any) -> Checkpoint:
     preset = published.transforms()
-    settings = {
+    checkpoint.settings = {
         "model": model,
         "val_resize_size": preset.resize_size[0],
         "val_crop_size": preset.crop_size[0],
         "interpolation": preset.interpolation.value,
     }
-    return replace(
-        checkpoint, settings=settings, normalisation=(tuple(preset.mean), tuple(preset.std))
-    )
+    checkpoint.normalisation = tuple(preset.mean), tuple(preset.std)
+    return checkpoint
 
 
 def preset_of(checkpoint: Checkpoint) -> dict[str, Any]:
@@ -143,11 +140,8 @@ def rebuild(
 ) -> Trained:
     """`model` and `variant` are needed only where the checkpoint cannot tell them."""
     recorded, origin = dict(checkpoint.settings), checkpoint.origin
-    if (
-        not checkpoint.format_version
-        and "variant" not in recorded
-        and (theirs := recorded.get("model"))
-    ):
+    theirs = recorded.get("model")
+    if theirs and not checkpoint.format_version and "variant" not in recorded:
         # Another program's name for it, which may be timm's.
         known = theirs.startswith(TIMM) or theirs in models.model_names()
         recorded["model"] = theirs if known and model != TIMM + theirs else model or TIMM + theirs
@@ -180,20 +174,17 @@ def initial_model(
     config: TrainConfig, classes: Sequence[str], say: Callable[[str], object]
 ) -> nn.Module:
     """A new run's model. For one seed, all variants start from the same shared weights."""
+    name, outputs = config.model, len(classes)
     torch.manual_seed(config.seed)
     if config.weights is None:
-        return models.build_model(config.model, len(classes), config.variant)
-    start = load_weights(config.weights, config.model)
-    weights, prefix = models.extract(config.model, start.model)
-    fits = models.has_head(config.model, weights) and models.count_classes(
-        config.model, weights
-    ) == len(classes)
+        return models.build_model(name, outputs, config.variant)
+    start = load_weights(config.weights, name)
+    weights, prefix = models.extract(name, start.model)
+    fits = models.has_head(name, weights) and models.count_classes(name, weights) == outputs
     new_head = not fits or start.classes not in (None, list(classes))
-    model = models.build_pretrained(
-        config.model, len(classes), config.variant, weights, new_head=new_head
-    )
+    model = models.build_pretrained(name, outputs, config.variant, weights, new_head=new_head)
     under = f", those under '{prefix}'" if prefix else ""
-    head = f"The head is new, for {len(classes):,} classes" if new_head else "The head is kept"
+    head = f"The head is new, for {outputs:,} classes" if new_head else "The head is kept"
     say(f"Loaded {len(weights)} of the {len(start.model)} tensors in {start.origin}{under}. {head}")
     return model
 
@@ -211,8 +202,7 @@ def _recognise(weights: StateDict) -> str:
         return {key: (w.shape[0], *w.shape[2:]) for key, w in state.items() if w.ndim == 4}
 
     for name in _PAPER_MODELS:
-        if kernels(models.build_skeleton(name).state_dict()) == kernels(
-            models.extract(name, weights)[0]
-        ):
+        own, _ = models.extract(name, weights)
+        if kernels(own) == kernels(models.build_skeleton(name).state_dict()):
             return name
     raise InputError("The file does not name its model. Add --model NAME.")

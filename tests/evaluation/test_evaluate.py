@@ -58,6 +58,13 @@ def test_a_run_gives_its_best_and_a_file_its_own(run, evaluate):
     assert averaged == f"Test: EMA {result(history[-1]['ema_val_acc1'])}"
 
 
+@pytest.mark.parametrize("averaged", [False, True])
+def test_a_report_says_whether_it_scored_the_moving_average(run, evaluate, tmp_path, averaged):
+    evaluate(run, "--out", "out", *["--model-ema"] * averaged)
+    report = " ".join((tmp_path / "out/report.md").read_text().split())
+    assert ("with moving averages" in report) == averaged
+
+
 @pytest.mark.parametrize("flag", ["--resume", "--weights"])
 def test_test_only(run, colours, capsys, flag):
     command = ["train", "--test-only", flag, run / "checkpoint.pth", "--data-path", colours]

@@ -5,15 +5,13 @@ import signal
 import socket
 from pathlib import Path
 
+import pandas
 import pytest
 import torch
 
-from padchannel.config import TrainConfig
-from padchannel.evaluation.command import evaluate
 from padchannel.hardware.distributed import Group, find_group
-from padchannel.runs.checkpoint import load_checkpoint
 from padchannel.runs.folder import RunFolder
-from tests.helpers import SMALL_IMAGES, finish, load, make_dataset, metrics, read_until, spawn
+from tests.helpers import SMALL_IMAGES, cli, finish, load, make_dataset, metrics, read_until, spawn
 
 
 def torchrun(processes, *arguments):
@@ -63,12 +61,11 @@ def test_ranks_train_resume_and_count_each_image_once(
     assert (load(run)["model"]["class_token"] - 1).abs().max() > 0.01  # it began at 1
     assert RunFolder(run).config().world_size == processes
 
-    alone = evaluate(
-        TrainConfig(data_path=data, device="cpu", val_resize_size=32, val_crop_size=32),
-        load_checkpoint(run / "checkpoint.pth"),
-    )
-    last = metrics(run)[-1]
-    assert (last["val_loss"], last["val_acc1"]) == pytest.approx(alone[:2], rel=1e-4)
+    where = ["--data-path", data, "--device", "cpu", "--out", tmp_path / "alone"]
+    assert cli("evaluate", "--checkpoint", run / "checkpoint.pth", *where) == 0
+    alone = pandas.read_parquet(tmp_path / "alone/predictions/checkpoint.parquet")
+    scores, last = (alone.loss.mean(), 100 * alone.top1.mean()), metrics(run)[-1]
+    assert (last["val_loss"], last["val_acc1"]) == pytest.approx(scores, rel=1e-4)
 
 
 def test_slurm_tasks_form_a_group_only_when_asked(monkeypatch):
