@@ -22,13 +22,10 @@ def admit(
 ) -> StudyRecord:
     """The record of one group with these runs in it. Refuses a changed recipe or dataset."""
     config, root = runs[0].config, runs[0].group
-    record, planned = (
-        read_study(root),
-        [run.folder.path.relative_to(root).as_posix() for run in runs],
-    )
-    folders = {
-        name: RunFolder(root / name) for name in [*(record.runs if record else listed), *planned]
-    }
+    record = read_study(root)
+    planned = [run.folder.path.relative_to(root).as_posix() for run in runs]
+    known = record.runs if record else listed
+    folders = {name: RunFolder(root / name) for name in [*known, *planned]}
     names = [name for name, folder in folders.items() if folder.is_run() or name in planned]
     begun = [folder for folder in folders.values() if folder.holds_work() or folder.busy()]
     lengths = {config.epochs}

@@ -7,7 +7,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from typing import Any, NamedTuple
+from statistics import harmonic_mean
+from typing import NamedTuple
 
 from padchannel.child import Child
 from padchannel.config import TrainConfig
@@ -29,56 +30,55 @@ class Pace(NamedTuple):
     """The run will tune before it starts, so this pace is the least to expect."""
 
 
+class _Work(NamedTuple):
+    """What a run has left to do, with its paces by whether they are with --amp."""
+
+    config: TrainConfig
+    epochs: int
+    bytes: int
+    paces: dict[bool, Pace]
+
+    def seconds(self, amp: bool) -> float:
+        return self.epochs * self.paces[amp].seconds_per_epoch
+
+
 def dry_run(
     plan: Plan, devices: Sequence[str], datasets: Mapping[Path, DatasetRecord], tune: bool
 ) -> Iterator[str]:
-    import pandas as pd  # slow to import
-
     @cache
     def pace(config: TrainConfig, group: Path, amp: bool) -> Pace:
-        own, task = amp == config.amp, "padchannel.study.tasks:time_briefly"
-        child = Child(
-            task, config.but(amp=amp), datasets.get(group) or _imagenet(config), devices, tune
-        )
+        own, dataset = amp == config.amp, datasets.get(group) or _imagenet(config)
+        task = "padchannel.study.tasks:time_briefly"
+        child = Child(task, config.but(amp=amp), dataset, devices, tune)
         with suppress(*([] if own else [PadChannelError])):
             return child.result(None if own or tune else _SECONDS_FOR_OTHER_PRECISION)
         return Pace()
 
-    def left(run: PlannedRun) -> dict[str, Any]:
+    def work(run: PlannedRun) -> _Work:
         config = run.config.but(seed=0, output_dir=None, device=devices[0])
-        epochs, size = (
-            config.epochs - run.epochs_done(),
-            pace(config, run.group, config.amp).checkpoint_bytes,
-        )
-        missing = sum(
-            not (run.folder.path / name).exists()
-            for name in [CHECKPOINT, BEST] + [BEST_EMA] * config.model_ema
-        )
-        row = {"model": config.model, "epochs": epochs, "size": size, "bytes": missing * size}
-        for name, each in (
-            ("fp32", pace(config, run.group, False)),
-            ("amp", pace(config, run.group, True)),
-        ):
-            row |= {name: epochs * each.seconds_per_epoch, f"{name}_speed": each.images_per_second}
-            row[f"{name}_untuned"] = each.tuning_ahead
-        return row | {"own": row["amp" if config.amp else "fp32"]}
+        paces = {amp: pace(config, run.group, amp) for amp in (config.amp, not config.amp)}
+        files = [CHECKPOINT, BEST] + [BEST_EMA] * config.model_ema
+        size = sum(not run.folder.has(name) for name in files) * paces[config.amp].checkpoint_bytes
+        return _Work(config, config.epochs - run.epochs_done(), size, paces)
 
     names = textwrap.fill(" ".join(run.name for run in plan.runs), 100, break_on_hyphens=False)
     yield f"Runs, in the order that --run counts from 0:\n{names}"
-    runs = pd.DataFrame(left(run) for run in plan.runs if not run.finished())
-    if runs.empty:
+    runs = [work(run) for run in plan.runs if not run.finished()]
+    if not runs:
         yield "All are finished."
         return
     header = "Model,Runs,Epochs left,fp32 img/s,fp32 days,--amp img/s,--amp days,Disk GB"
-    rows = [_row(str(model), part, 1) for model, part in runs.groupby("model", sort=False)]
+    models = dict.fromkeys(run.config.model for run in runs)
+    rows = [_row(model, [run for run in runs if run.config.model == model], 1) for model in models]
     yield aligned([header.split(","), *rows, _row("Total", runs, len(devices))])
-    if runs.fp32_untuned.any() or runs.amp_untuned.any():
+    if any(each.tuning_ahead for run in runs for each in run.paces.values()):
         yield "* Before tuning, which the study does as it goes. Add --tune to do that now."
     if not datasets:
         yield "That is for ImageNet-1K and a loader that keeps up. --data-path times the loader."
 
-    seconds = total_seconds(runs.own, len(devices))
-    needed = runs.bytes.sum() + len(devices) * runs["size"].max()  # each device writes one aside
+    seconds = total_seconds((run.seconds(run.config.amp) for run in runs), len(devices))
+    largest = max(run.paces[run.config.amp].checkpoint_bytes for run in runs)
+    needed = sum(run.bytes for run in runs) + len(devices) * largest  # each device writes one aside
     existing = next(folder for folder in (plan.root, *plan.root.parents) if folder.exists())
     free = shutil.disk_usage(existing).free
     yield (
@@ -91,9 +91,8 @@ def dry_run(
 def _imagenet(config: TrainConfig) -> DatasetRecord:
     """Its usual size, for the recipe's subset."""
     everyone, train, val = IMAGENET_SIZE
-    classes = (
-        len(config.classes) if isinstance(config.classes, tuple) else config.classes or everyone
-    )
+    chosen = config.classes or everyone
+    classes = len(chosen) if isinstance(chosen, tuple) else chosen
     images = round(classes * min(train / everyone, config.images_per_class or math.inf))
     return DatasetRecord(
         fingerprint="", classes=classes, train_images=images, val_images=classes * val // everyone
@@ -108,18 +107,14 @@ def total_seconds(runs: Iterable[float], devices: int) -> float:
     return max(busy_until)
 
 
-def _row(name: str, runs: Any, devices: int) -> list[object]:
-    cells = [name, len(runs), runs.epochs.sum()]
-    for precision in ("fp32", "amp"):
-        if runs[precision].hasnans:
+def _row(name: str, runs: Sequence[_Work], devices: int) -> list[object]:
+    cells = [name, len(runs), sum(run.epochs for run in runs)]
+    for amp in (False, True):
+        speeds = [run.paces[amp].images_per_second for run in runs]
+        if any(map(math.isnan, speeds)):
             cells += ["-", "-"]
             continue
-        days, mark = (
-            total_seconds(runs[precision], devices) / 86400,
-            runs[f"{precision}_untuned"].any(),
-        )
-        cells += [
-            speed(1 / (1 / runs[f"{precision}_speed"]).mean()),
-            f"{days:,.2f}{'*' * int(mark)}",
-        ]
-    return [*cells, f"{runs.bytes.sum() / 1e9:,.1f}"]
+        days = total_seconds((run.seconds(amp) for run in runs), devices) / 86400
+        mark = "*" if any(run.paces[amp].tuning_ahead for run in runs) else ""
+        cells += [speed(harmonic_mean(speeds)), f"{days:,.2f}{mark}"]
+    return [*cells, f"{sum(run.bytes for run in runs) / 1e9:,.1f}"]

@@ -74,16 +74,16 @@ def read_plan(
         chosen = _members(only[axis], key, f"--{axis}", plugin) if only.get(axis) else listed
         full.append(listed)
         axes.append([m for m in listed if m in chosen] + [m for m in chosen if m not in listed])
-    sizes = [len(each) if isinstance(each, list) else 1 for each in (*full, *sweep.values())]
-    if max(math.prod(sizes), math.prod(map(len, axes)) * math.prod(sizes[len(AXES) :])) > MAX_RUNS:
+    sweep = {key: each if isinstance(each, list) else [each] for key, each in sweep.items()}
+    in_a_group = max(math.prod(map(len, full)), math.prod(map(len, axes)))
+    if in_a_group * math.prod(map(len, sweep.values())) > MAX_RUNS:
         raise InputError(f"{file} describes more than {MAX_RUNS:,} runs. Split the study.")
 
     recipes = _sweep(sweep, values, settings, file)
     shared = next(iter(recipes.values()))
     for key in PER_RUN_ONLY:
-        if any(
-            getattr(each, key) != TrainConfig.model_fields[key].default for each in recipes.values()
-        ):
+        default = TrainConfig.model_fields[key].default
+        if any(getattr(recipe, key) != default for recipe in recipes.values()):
             raise InputError(f"{file}: '{key}' applies to a single run. Remove it from the study.")
     root = shared.output_dir or Path("runs", Path(file).name.removesuffix(".yaml")).absolute()
     runs = []
@@ -98,11 +98,10 @@ def _sweep(
     sweep: Mapping[str, Any], values: Mapping[str, Any], flags: Mapping[str, Any], file: object
 ) -> dict[str, TrainConfig]:
     """Each combination's settings by its folder, which is "" without a sweep. Flags still win."""
-    lists = [each if isinstance(each, list) else [each] for each in sweep.values()]
-    if not all(lists):
+    if not all(sweep.values()):
         raise InputError(f"{file}: each setting in the sweep needs a list of values.")
     recipes = {}
-    for combination in product(*lists):
+    for combination in product(*sweep.values()):
         swept = expand_shorthand(dict(zip(sweep, combination, strict=True)), file)
         TrainConfig.of(swept, f"{file}, sweep")
         config, _ = resolve({**values, **swept}, flags)
@@ -129,9 +128,8 @@ def _members(typed: str | list[str] | None, key: str, source: str, plugin: str |
         raise InputError(f"{source}: a study needs this list, as in '{key}s: [..., ...]'.")
     if len(words) > MAX_RUNS:
         raise InputError(f"{source}: the limit is {MAX_RUNS:,} runs. Split the study.")
-    members = [
-        getattr(TrainConfig.of({key: word, "plugin": plugin}, source), key) for word in words
-    ]
+    checked = [TrainConfig.of({key: word, "plugin": plugin}, source) for word in words]
+    members = [getattr(config, key) for config in checked]
     if len(set(members)) < len(members):
         twice = next(member for member in members if members.count(member) > 1)
         raise InputError(f"{source}: {twice} is listed twice. Keep one.")

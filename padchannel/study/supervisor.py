@@ -7,7 +7,7 @@ whose process has died is free again at once.
 import math
 import time
 from collections.abc import Sequence
-from contextlib import nullcontext, suppress
+from contextlib import suppress
 from dataclasses import dataclass, field
 from multiprocessing.connection import wait
 from pathlib import Path
@@ -128,9 +128,8 @@ class Supervisor:
 
     def _take(self) -> _Job | None:
         """The first run that nobody holds, dropping those that have ended meanwhile."""
-        for job in sorted(
-            self._waiting, key=lambda j: (j.failures // _STRIKES, self._jobs.index(j))
-        ):
+        self._waiting.sort(key=lambda job: (job.failures // _STRIKES, self._jobs.index(job)))
+        for job in list(self._waiting):
             with suppress(OSError):
                 if job.run.folder.busy():
                     continue
@@ -146,7 +145,8 @@ class Supervisor:
         run, names = job.run, [each.name for each in self._devices]
         with suppress(OSError):  # the run will meet the same fault, and report it
             restore_folders(self._plan.root, run, self._records[run.group])
-        self._write_notes(job)
+        if job.notes:
+            self._write_notes(job)
         place = f"Run {self._plan.runs.index(run) + 1} of {len(self._plan.runs)}"
         self._terminal.say(f"{place}: {run.name}{time_left(self._plan.root)}")
         self._announced, device.progress = "", job.progress()
@@ -208,10 +208,7 @@ class Supervisor:
     def _write_notes(self, job: _Job, error: PadChannelError | None = None) -> None:
         """A run that crashed, or never reached its folder, could not tell `status` itself."""
         folder = RunWriter(job.run.folder.path)
-        with (
-            suppress(RunBusyError, OSError),
-            locked(folder.path / LOCK) if job.notes else nullcontext(),
-        ):
+        with suppress(RunBusyError, OSError), locked(folder.path / LOCK):
             while job.notes:
                 folder.note(job.notes[0], log=True)
                 del job.notes[0]

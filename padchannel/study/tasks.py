@@ -47,9 +47,7 @@ def survey(
     if list(devices) == ["cuda"]:
         devices = [f"cuda:{index}" for index in range(torch.cuda.device_count())]
     first = next(iter(groups.values()))[0]
-    for model, variant in {
-        (each.model, each.variant) for group in groups.values() for each in group
-    }:
+    for model, variant in {(each.model, each.variant) for each in chain(*groups.values())}:
         require_plugin(model, variant, first.plugin)
         build_skeleton(model, variant=variant if first.plugin else "baseline")
     print("Device:", ", ".join(describe_device(find_device(name)) for name in devices), flush=True)
