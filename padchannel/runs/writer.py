@@ -79,8 +79,8 @@ class RunWriter(RunFolder):
         """Bring the derived files up to the checkpoint, which has this history and step."""
         from padchannel.runs.events import write_epoch_events  # tensorboard is slow to import
 
-        for name, key in bests(history):
-            if step == 0 and best_epoch(history, key) is history[-1]:
+        for name, until_best in bests(history):
+            if step == 0 and until_best == history:
                 self.copy(self.path / CHECKPOINT, name)
         if history or self.has(METRICS):
             write_epoch_events(self.path / EVENTS, history)
@@ -117,10 +117,11 @@ class RunWriter(RunFolder):
             raise OSError(errno.ENOSPC, f"No space left for checkpoints: {sizes}", str(self.path))
 
 
-def bests(history: list[Metrics]) -> list[tuple[str, str]]:
-    """The files that keep a best epoch, and the score that each follows."""
-    files = [(BEST, "val_acc1"), (BEST_EMA, "ema_val_acc1")]
-    return [(name, key) for name, key in files if history and key in history[-1]]
+def bests(history: list[Metrics]) -> Iterator[tuple[str, list[Metrics]]]:
+    """The files that keep a best epoch, each with the history up to that epoch."""
+    for name, key in [(BEST, "val_acc1"), (BEST_EMA, "ema_val_acc1")]:
+        if history and key in history[-1]:
+            yield name, history[: history.index(best_epoch(history, key)) + 1]
 
 
 @contextmanager

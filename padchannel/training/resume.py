@@ -10,14 +10,7 @@ from padchannel.config import Launch, TrainConfig
 from padchannel.errors import DamagedError, InputError
 from padchannel.files import file_digest
 from padchannel.runs.checkpoint import Checkpoint, load_checkpoint
-from padchannel.runs.folder import (
-    BEST,
-    CHECKPOINT,
-    RunFolder,
-    best_epoch,
-    is_finished,
-    latest_checkpoint,
-)
+from padchannel.runs.folder import BEST, CHECKPOINT, RunFolder, is_finished, latest_checkpoint
 from padchannel.runs.record import DatasetRecord, LaunchRecord, Progress, RunRecord
 from padchannel.runs.study import study_of
 from padchannel.runs.writer import RunWriter, bests
@@ -155,10 +148,8 @@ def _check_continues(
 
 def _carry_best(checkpoint: Checkpoint, folder: RunWriter) -> None:
     """When a run goes on in another folder, bring along the best checkpoints that lay beside it."""
-    history = checkpoint.history
-    for name, key in bests(history):
+    for name, until_best in bests(checkpoint.history):
         file = checkpoint.origin.with_name(name)
-        until_best = history.index(best_epoch(history, key)) + 1
         with suppress(InputError):
-            if load_checkpoint(file).history == history[:until_best]:
+            if load_checkpoint(file).history == until_best:
                 folder.copy(file, name)
