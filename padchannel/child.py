@@ -39,9 +39,8 @@ class Child:
     def __init__(self, task: str, *arguments: object) -> None:
         _start_server(task.partition(":")[0])
         self.connection, theirs = _CONTEXT.Pipe()
-        self._process = _CONTEXT.Process(
-            target=_serve, args=(theirs, task, arguments, list(plugins))
-        )
+        order = theirs, task, arguments, list(plugins)
+        self._process = _CONTEXT.Process(target=_serve, args=order)
         self._process.start()
         theirs.close()
         self._pid = self._process.pid or 0
@@ -68,10 +67,8 @@ class Child:
             cause = signal.Signals(-status).name if status < 0 else f"exit status {status}"
             self._outcome = None, DiedError(f"Its process died ({cause}).")
         if self._outcome is None and self._silence > frozen_after:
-            self._outcome = (
-                None,
-                StalledError(f"Stalled for {duration(self._silence)}, with its process frozen."),
-            )
+            frozen = f"Stalled for {duration(self._silence)}, with its process frozen."
+            self._outcome = None, StalledError(frozen)
         return self._outcome is not None
 
     def result(self, seconds: float | None = None) -> Any:

@@ -23,6 +23,8 @@ from pydantic import (
 from padchannel.errors import DatasetError, InputError, suggest
 from padchannel.registry import variant_names
 
+ALIASES = {"-b": "batch_size", "-j": "workers", "--wd": "weight_decay"}
+
 # Pillow shears and rotates with the first four alone.
 Interpolation = Literal[
     "nearest", "nearest-exact", "bilinear", "bicubic", "box", "hamming", "lanczos"
@@ -30,7 +32,8 @@ Interpolation = Literal[
 AutoAugment = Literal["ra", "ta_wide", "augmix", "imagenet", "cifar10", "svhn"]
 AnyCase = BeforeValidator(lambda value: value.lower() if isinstance(value, str) else value)
 EmptyIsUnset = BeforeValidator(lambda value: value or None)
-Location = Annotated[Path, AfterValidator(lambda path: Path(os.path.expanduser(path)).absolute())]  # noqa: PTH111
+Absolute = AfterValidator(lambda path: Path(os.path.expanduser(path)).absolute())  # noqa: PTH111
+Location = Annotated[Annotated[Path, Absolute] | None, EmptyIsUnset]
 Count = Annotated[int, Field(ge=1, le=1_000_000)]
 CountFromZero = Annotated[int, Field(ge=0, le=1_000_000)]
 Pixels = Annotated[int, Field(ge=1, le=8192)]
@@ -69,8 +72,8 @@ def _listed_classes(value: Any) -> Any:
     return names
 
 
-def setting(default: Any, help: str, *aliases: str) -> Any:
-    return Field(default, description=help, json_schema_extra={"aliases": list(aliases)})
+def setting(default: Any, help: str) -> Any:
+    return Field(default, description=help)
 
 
 class Settings(BaseModel):
@@ -107,7 +110,7 @@ class Recipe(Settings):
     """The recipe (fixed once a run has started)"""
 
     epochs: Count = setting(90, "epochs to train; a step schedule can be extended later")
-    batch_size: Count = setting(32, "images in a batch, for each process", "-b")
+    batch_size: Count = setting(32, "images in a batch, for each process")
     weights: Annotated[str | None, EmptyIsUnset] = setting(
         None, "start from published weights, such as DEFAULT or IMAGENET1K_V1, or from a file"
     )
@@ -126,7 +129,7 @@ class Recipe(Settings):
     )
     lr: Amount = setting(0.1, "initial learning rate")
     momentum: Share = setting(0.9, "momentum of SGD and RMSprop")
-    weight_decay: Amount = setting(1e-4, "weight decay", "--wd")
+    weight_decay: Amount = setting(1e-4, "weight decay")
     norm_weight_decay: Amount | None = setting(None, "another decay for normalisation layers")
     bias_weight_decay: Amount | None = setting(None, "another decay for biases")
     transformer_embedding_decay: Amount | None = setting(
@@ -190,11 +193,9 @@ class Recipe(Settings):
 class Launch(Settings):
     """Where and how to run (free to change between launches)"""
 
-    data_path: Annotated[Location | None, EmptyIsUnset] = setting(None, "the dataset")
-    output_dir: Annotated[Location | None, EmptyIsUnset] = setting(
-        None, "the run folder; if unset, runs/MODEL-VARIANT[-seedN]"
-    )
-    resume: Annotated[Location | None, EmptyIsUnset] = setting(
+    data_path: Location = setting(None, "the dataset")
+    output_dir: Location = setting(None, "the run folder; if unset, runs/MODEL-VARIANT[-seedN]")
+    resume: Location = setting(
         None, "continue a checkpoint or run folder, with its seed and settings"
     )
     start_epoch: CountFromZero = setting(0, "epoch at which a new run joins the schedule")
@@ -204,7 +205,7 @@ class Launch(Settings):
     )
     device: Annotated[str, AnyCase] = setting("cuda", "cuda, cuda:N or cpu")
     workers: Annotated[int, Field(ge=0, le=1024)] | None = setting(
-        None, "parallel image decoders; if unset, follows the usable cores", "-j"
+        None, "parallel image decoders; if unset, follows the usable cores"
     )
     print_freq: Count = setting(10, "steps between progress reports")
     checkpoint_minutes: Amount = setting(5.0, "time between checkpoints within an epoch")
@@ -269,12 +270,6 @@ class TrainConfig(Launch, Recipe, Subject):
         if not self.data_path.exists():
             raise DatasetError(f"There is no dataset at {self.data_path}. Check --data-path.")
         return self.data_path
-
-
-def aliases(name: str) -> list[str]:
-    """The other flags that give a setting, such as --wd."""
-    extra: Any = TrainConfig.model_fields[name].json_schema_extra
-    return extra["aliases"]
 
 
 def expand_shorthand(values: Mapping[str, Any], source: object) -> dict[str, Any]:

@@ -6,7 +6,7 @@ from typing import Any
 
 import yaml
 
-from padchannel.config import Recipe, TrainConfig, aliases, expand_shorthand
+from padchannel.config import ALIASES, Recipe, TrainConfig, expand_shorthand
 from padchannel.errors import InputError, suggest
 
 MAX_BYTES = 1_000_000
@@ -17,9 +17,7 @@ _PACKAGE = Path(__file__).parent
 SHIPPED = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent / "configs"
 
 _KEYS = [*TrainConfig.model_fields, "pad_channel", "extends"]
-_KEY_OF_ALIAS = {
-    alias.lstrip("-"): key for key in TrainConfig.model_fields for alias in aliases(key)
-}
+_KEY_OF_ALIAS = {alias.lstrip("-"): key for alias, key in ALIASES.items()}
 
 
 def resolve(

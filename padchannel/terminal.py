@@ -40,8 +40,7 @@ class Terminal:
         self._drawn = 0.0
 
     def __enter__(self) -> Self:
-        if not self._bar.disable:
-            self._bar.start()
+        self._bar.start()
         return self
 
     def __exit__(self, *exception: object) -> None:
@@ -76,9 +75,8 @@ class Terminal:
             yield item
 
     def _update(self, **fields: Any) -> None:
-        if not self._bar.disable:
-            with suppress(OSError):
-                self._bar.update(self._task, refresh=True, **fields)
+        with suppress(OSError):
+            self._bar.update(self._task, refresh=True, **fields)
 
     def _print(self, line: str) -> None:
         if not self._silent:

@@ -4,7 +4,7 @@ import argparse
 from collections.abc import Collection, Mapping
 from typing import Any, Literal, get_args, get_origin
 
-from padchannel.config import Launch, Recipe, Subject, TrainConfig, aliases, expand_shorthand
+from padchannel.config import ALIASES, Launch, Recipe, Subject, TrainConfig, expand_shorthand
 from padchannel.config_files import read_config, resolve
 
 WEIGHTS_HELP = {
@@ -26,7 +26,7 @@ def add_settings(
         for name, field in section.model_fields.items():
             if name not in names:
                 continue
-            options: dict[str, Any] = {"dest": name, "default": argparse.SUPPRESS}
+            options: dict[str, Any] = {"default": argparse.SUPPRESS}
             text = field.description or ""
             if choices := _choices(field.annotation):
                 text += f": {', '.join(choices)}"
@@ -38,7 +38,8 @@ def add_settings(
             if get_origin(field.annotation) is tuple:
                 options |= {"nargs": 2, "metavar": ("MIN", "MAX")}
             flag = "--" + name.replace("_", "-")
-            group.add_argument(flag, *aliases(name), help=(help or {}).get(name, text), **options)
+            short = [alias for alias, meaning in ALIASES.items() if meaning == name]
+            group.add_argument(flag, *short, help=(help or {}).get(name, text), **options)
             if name == "variant":
                 group.add_argument(
                     "--pad-channel",
