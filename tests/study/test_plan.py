@@ -2,7 +2,7 @@ import pytest
 
 from padchannel.config import TrainConfig
 from padchannel.config_files import SHIPPED, read_config
-from padchannel.errors import InputError
+from padchannel.errors import InputError, PadChannelError
 from padchannel.study.forecast import Pace, dry_run, total_seconds
 from padchannel.study.plan import read_plan
 
@@ -90,3 +90,22 @@ def test_a_forecast_has_a_row_for_each_model_at_both_precisions(monkeypatch, tmp
     assert rows[0] == "resnet18 2 200 500 4.00 1,000 2.00* 3.0"
     assert rows[-1] == "Total 8 800 500 8.00 1,000 4.00* 15.0"
     assert "17.0 GB more" in totals and "about 8.0 days" in totals
+
+
+def test_a_precision_that_was_not_asked_for_may_fail_its_timing(monkeypatch, tmp_path):
+    class Timing:
+        def __init__(self, task, config, *_):
+            self.amp = config.amp
+
+        def result(self, seconds):
+            if self.amp:
+                raise PadChannelError("It is too slow.")
+            return Pace(500, 864)
+
+    monkeypatch.setattr("padchannel.study.forecast.Child", Timing)
+    plan = read_plan("paper", {"output_dir": tmp_path}, {"seeds": ["0"]})
+    _, table, *_ = dry_run(plan, ["cpu"], {}, tune=False)
+    assert " ".join(table.splitlines()[-1].split()) == "Total 8 800 500 8.00 - - 0.0"
+    plan = read_plan("paper", {"output_dir": tmp_path, "amp": True}, {})
+    with pytest.raises(PadChannelError, match="too slow"):
+        list(dry_run(plan, ["cpu"], {}, tune=False))
