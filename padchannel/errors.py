@@ -76,22 +76,18 @@ def explain(error: Exception) -> PadChannelError:
         return error
     if not isinstance(error, OSError):
         return PadChannelError(f"{type(error).__name__}: {error}")
-    explained = _explain_os_error(error)
-    explained.may_pass = explained.of_files = True
-    return explained
-
-
-def _explain_os_error(error: OSError) -> PadChannelError:
     cause = f"{error.filename}: {error.strerror}" if error.filename else str(error)
+    explained = PadChannelError(cause)
     if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
-        return PadChannelError(
+        explained = PadChannelError(
             f"{cause}. Saved work is intact: free some disk space, and run the same command."
         )
-    if error.errno in (errno.EACCES, errno.EPERM, errno.EROFS):
-        return InputError(f"{cause}. Change its permissions, or choose another path.")
-    if error.errno in (errno.ENOENT, errno.ENOTDIR, errno.EISDIR, errno.ENAMETOOLONG):
-        return InputError(f"{cause}. Check the path.")
-    return PadChannelError(cause)
+    elif error.errno in (errno.EACCES, errno.EPERM, errno.EROFS):
+        explained = InputError(f"{cause}. Change its permissions, or choose another path.")
+    elif error.errno in (errno.ENOENT, errno.ENOTDIR, errno.EISDIR, errno.ENAMETOOLONG):
+        explained = InputError(f"{cause}. Check the path.")
+    explained.may_pass = explained.of_files = True
+    return explained
 
 
 def suggest(word: str, known: Iterable[str]) -> str:

@@ -69,7 +69,9 @@ def save_checkpoint(checkpoint: Checkpoint, path: Path) -> None:
 
 def load_checkpoint(path: Path) -> Checkpoint:
     """Read ours, the reference script's, timm's, a bare state dict or a safetensors file."""
-    if path.is_file() and zipfile.is_zipfile(path) and not is_intact(path):
+    if not path.is_file():
+        raise InputError(f"There is no checkpoint {path}. Check the path.")
+    if zipfile.is_zipfile(path) and not is_intact(path):
         raise _damaged(path)
     entries = _read(path)
     if isinstance(entries, dict) and {"format_version", "position"} <= entries.keys():
@@ -90,8 +92,6 @@ def snapshot(state: Any) -> Any:
 
 
 def _read(path: Path) -> Any:
-    if not path.is_file():
-        raise InputError(f"There is no checkpoint {path}. Check the path.")
     try:
         if path.suffix.lower() == ".safetensors":
             return {"state_dict": safetensors.torch.load_file(path)}

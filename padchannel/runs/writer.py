@@ -129,8 +129,7 @@ def writing(
     path: Path, resumed_from: Path | None = None, create: bool = True
 ) -> Iterator[RunWriter]:
     """Hold the folder against other processes."""
-    if not _is_our_folder(path):
-        _refuse_foreign_files(path, resumed_from)
+    _refuse_foreign_files(path, resumed_from)
     try:
         if create:
             path.mkdir(parents=True, exist_ok=True)
@@ -150,18 +149,17 @@ def _is_our_folder(path: Path) -> bool:
 
 
 def _refuse_foreign_files(path: Path, resumed_from: Path | None) -> None:
-    for name in (RECORD, CONFIG, METRICS, PROGRESS, CHECKPOINT, BEST, BEST_EMA):
-        file = path / name
-        # The reference script, too, replaces the checkpoint.pth that it resumes.
-        if name == CHECKPOINT and resumed_from and file.resolve() == resumed_from.resolve():
-            continue
-        # Asked again, in case another process has just begun this run.
-        if file.exists() and not _is_our_folder(path):
-            remedy = f", or continue it with --resume {file}" if name == CHECKPOINT else ""
-            raise InputError(
-                f"{path} is not a padchannel run, and training there would overwrite its "
-                f"{name}. Choose another --output-dir{remedy}."
-            )
+    names = [RECORD, CONFIG, METRICS, PROGRESS, CHECKPOINT, BEST, BEST_EMA]
+    if resumed_from and resumed_from.resolve() == (path / CHECKPOINT).resolve():
+        names.remove(CHECKPOINT)  # the reference script, too, replaces the one that it resumes
+    # In this order, in case another process has just begun this run.
+    name = next(filter(RunFolder(path).has, names), None)
+    if name and not _is_our_folder(path):
+        remedy = f", or continue it with --resume {path / name}" if name == CHECKPOINT else ""
+        raise InputError(
+            f"{path} is not a padchannel run, and training there would overwrite its {name}. "
+            f"Choose another --output-dir{remedy}."
+        )
 
 
 def _is_ours(file: Path) -> bool:
