@@ -63,7 +63,7 @@ class RunWriter(RunFolder):
         config, record = self.config(), self.record()
         if epochs == config.epochs:
             return
-        if epochs_done(self.metrics()) == config.epochs and (self.path / BEST).exists():
+        if epochs_done(self.metrics()) == config.epochs and self.has(BEST):
             self.copy(self.path / BEST, BEST_OF.format(config.epochs))
         record.lengths = sorted({*record.lengths, config.epochs})
         self.describe(config.but(epochs=epochs), record)
@@ -79,10 +79,10 @@ class RunWriter(RunFolder):
         """Bring the derived files up to the checkpoint, which has this history and step."""
         from padchannel.runs.events import write_epoch_events  # tensorboard is slow to import
 
-        for name, key in bests(history):
-            if step == 0 and best_epoch(history, key) is history[-1]:
+        for name, until_best in bests(history):
+            if step == 0 and until_best == history:
                 self.copy(self.path / CHECKPOINT, name)
-        if history or (self.path / METRICS).exists():
+        if history or self.has(METRICS):
             write_epoch_events(self.path / EVENTS, history)
             # Last, so that a run which reads as finished lacks nothing.
             replace_text(self.path / METRICS, "".join(json.dumps(e) + "\n" for e in history))
@@ -97,10 +97,10 @@ class RunWriter(RunFolder):
             replace_text(self.path / PROGRESS, progress.model_dump_json() + "\n")
 
     def report_failure(self, error: BaseException) -> None:
-        stalled_at = time.time() if isinstance(error, StalledError) else None
-        self.report(
-            self.progress().model_copy(update={"error": str(error), "stalled_at": stalled_at})
-        )
+        progress = self.progress()
+        progress.error = str(error)
+        progress.stalled_at = time.time() if isinstance(error, StalledError) else None
+        self.report(progress)
 
     def note(self, incident: str, log: bool = False) -> None:
         for name in [INCIDENTS] + [LOG] * log:
@@ -110,19 +110,18 @@ class RunWriter(RunFolder):
     def check_room(self, checkpoint_bytes: int, averaged: bool) -> None:
         """The latest and the best checkpoints must fit, and another while it replaces one."""
         present = sum(file.stat().st_size for file in self.path.glob("*.pth*") if _is_ours(file))
-        needed, free = (
-            (3 + averaged) * checkpoint_bytes - present,
-            shutil.disk_usage(self.path).free,
-        )
+        needed = (3 + averaged) * checkpoint_bytes - present
+        free = shutil.disk_usage(self.path).free
         if free < needed:
             sizes = f"they need {needed / 1e6:,.0f} MB and {free / 1e6:,.0f} MB is free"
             raise OSError(errno.ENOSPC, f"No space left for checkpoints: {sizes}", str(self.path))
 
 
-def bests(history: list[Metrics]) -> list[tuple[str, str]]:
-    """The files that keep a best epoch, and the score that each follows."""
-    files = [(BEST, "val_acc1"), (BEST_EMA, "ema_val_acc1")]
-    return [(name, key) for name, key in files if history and key in history[-1]]
+def bests(history: list[Metrics]) -> Iterator[tuple[str, list[Metrics]]]:
+    """The files that keep a best epoch, each with the history up to that epoch."""
+    for name, key in [(BEST, "val_acc1"), (BEST_EMA, "ema_val_acc1")]:
+        if history and key in history[-1]:
+            yield name, history[: history.index(best_epoch(history, key)) + 1]
 
 
 @contextmanager
@@ -130,8 +129,7 @@ def writing(
     path: Path, resumed_from: Path | None = None, create: bool = True
 ) -> Iterator[RunWriter]:
     """Hold the folder against other processes."""
-    if not _is_our_folder(path):
-        _refuse_foreign_files(path, resumed_from)
+    _refuse_foreign_files(path, resumed_from)
     try:
         if create:
             path.mkdir(parents=True, exist_ok=True)
@@ -151,19 +149,17 @@ def _is_our_folder(path: Path) -> bool:
 
 
 def _refuse_foreign_files(path: Path, resumed_from: Path | None) -> None:
-    for file in (
-        path / name for name in (RECORD, CONFIG, METRICS, PROGRESS, CHECKPOINT, BEST, BEST_EMA)
-    ):
-        # The reference script, too, replaces the checkpoint.pth that it resumes.
-        if file.name == CHECKPOINT and resumed_from and file.resolve() == resumed_from.resolve():
-            continue
-        # Asked again, in case another process has just begun this run.
-        if file.exists() and not _is_our_folder(path):
-            remedy = f", or continue it with --resume {file}" if file.name == CHECKPOINT else ""
-            raise InputError(
-                f"{path} is not a padchannel run, and training there would overwrite its "
-                f"{file.name}. Choose another --output-dir{remedy}."
-            )
+    names = [RECORD, CONFIG, METRICS, PROGRESS, CHECKPOINT, BEST, BEST_EMA]
+    if resumed_from and resumed_from.resolve() == (path / CHECKPOINT).resolve():
+        names.remove(CHECKPOINT)  # the reference script, too, replaces the one that it resumes
+    # In this order, in case another process has just begun this run.
+    name = next(filter(RunFolder(path).has, names), None)
+    if name and not _is_our_folder(path):
+        remedy = f", or continue it with --resume {path / name}" if name == CHECKPOINT else ""
+        raise InputError(
+            f"{path} is not a padchannel run, and training there would overwrite its {name}. "
+            f"Choose another --output-dir{remedy}."
+        )
 
 
 def _is_ours(file: Path) -> bool:
