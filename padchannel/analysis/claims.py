@@ -14,6 +14,7 @@ from padchannel.analysis.statistics import ALPHA, Sides, Test, gain_test, holm, 
 from padchannel.analysis.tables.costs import CostChange
 
 REPLICATED, CONTRADICTED, UNDECIDED = "replicated", "contradicted", "too few runs to tell"
+SMALLER = "replicated, but smaller"
 #: The added cost that we call negligible, in percent. The paper's largest is 2.155.
 NEGLIGIBLE = 5
 
@@ -105,7 +106,8 @@ def _benefits(
         theirs, verdict = published_for(models), UNDECIDED
         claimed = max(0, theirs or 0) if by_size else 0
         if ours and p is not None and ours.low > 0:
-            verdict = REPLICATED if p < ALPHA else UNDECIDED
+            if p < ALPHA:
+                verdict = SMALLER if ours.high < claimed else REPLICATED
         elif ours and ours.high < claimed:
             verdict = CONTRADICTED
         findings.append(Finding(models, theirs, ours, verdict, p))

@@ -37,8 +37,10 @@ def _outcome(comparison: Comparison) -> str:
         return "a single run cannot tell the effect of {} from chance"
     if test is None or comparison.holm_p is None:
         return "runs that do not vary allow no test of {}"
-    if comparison.holm_p < ALPHA:
+    if comparison.holm_p < ALPHA and test.low > 0:
         return "the runs support a gain from {}"
+    if comparison.holm_p < ALPHA:
+        return "a gain from {} passes the one-sided tests, but its interval holds zero"
     if test.p_value < ALPHA:
         return "a gain from {} passes the paper's test but not Holm's correction"
     if test.high < 0:

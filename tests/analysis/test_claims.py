@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from padchannel.analysis.claims import CONTRADICTED, REPLICATED, UNDECIDED, judge_claims
+from padchannel.analysis.claims import CONTRADICTED, REPLICATED, SMALLER, UNDECIDED, judge_claims
 from padchannel.analysis.comparison import by_model, race_level, split_arms
 from padchannel.analysis.formats.outline import report_text
 from padchannel.analysis.names import PAPER_MODELS
@@ -81,6 +81,10 @@ def test_no_effect_contradicts_the_figures_that_the_runs_can_rule_out():
     assert verdicts(CONVERGENCE) == [UNDECIDED] * 3 + [CONTRADICTED, UNDECIDED]
 
 
+def test_a_gain_that_falls_short_of_the_published_one_is_called_smaller():
+    assert verdicts(GAIN, gain=0.058, seeds=50) == [REPLICATED] * 3 + [SMALLER, REPLICATED]
+
+
 @pytest.mark.parametrize("claim", [GAIN, SPREAD, CONVERGENCE, TIME])
 def test_one_seed_decides_nothing(claim):
     assert verdicts(claim, seeds=1, gain=5, sooner=5) == [UNDECIDED] * 4
@@ -137,10 +141,10 @@ def test_without_an_effect_each_test_keeps_its_level(seeds):
         levels = {model: race_level(own) for model, own in by_model(arms).items()}
         for claim in judge_claims(arms, levels, []):
             for each in claim.findings:
-                claimed[claim.name, each.models, 0.025] += each.verdict == REPLICATED
+                claimed[claim.name, each.models, 0.025] += each.verdict in (REPLICATED, SMALLER)
             if "Negligible" not in claim.name:
                 singly = [each.verdict for each in claim.findings if len(each.models) == 1]
-                claimed[claim.name, "any model", 0.05] += REPLICATED in singly
+                claimed[claim.name, "any model", 0.05] += REPLICATED in singly or SMALLER in singly
         for name in ("p_value", "holm_p", "variance_p", "last_p"):
             claimed[name, "", 0.05] += getattr(arms[-1].versus, name) < 0.05
     for (*_, level), count in claimed.items():

@@ -128,6 +128,7 @@ def test_runs_are_paired_by_seed(tmp_path):
     ("variant", "words"),
     [
         ([55, 56, 57], "support a gain from PadChannel (+5.000 points"),
+        ([52, 53, 54], "passes the one-sided tests, but its interval holds zero"),
         ([45, 46, 47], "show a loss"),
         ([52, 50, 51.3], "do not establish a gain"),
         ([50.2, 51.21, 52.19], "only the uncorrected paired test"),

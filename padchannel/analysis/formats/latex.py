@@ -1,4 +1,4 @@
-"""LaTeX. A table needs only the booktabs package; the whole report also needs graphicx."""
+"""LaTeX. A table needs only the booktabs package; the whole report also graphicx and parskip."""
 
 import re
 from collections.abc import Iterable
@@ -27,10 +27,11 @@ _REPLACEMENTS = str.maketrans(
 )
 _PREAMBLE = r"""\documentclass{article}
 \usepackage[T1]{fontenc}
-\usepackage{lmodern,booktabs,graphicx}
+\usepackage{lmodern,booktabs,graphicx,parskip}
 \usepackage[margin=1in]{geometry}
 \begin{document}
 \raggedright
+{\LARGE PadChannel report\par}
 """
 
 

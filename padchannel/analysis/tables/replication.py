@@ -17,28 +17,32 @@ THE_CLAIMS = (
 )
 _RULES = (
     "Replicated: the interval is above zero, and p (one-sided, with Holm's correction over a "
-    "claim's models) is under 0.05. Contradicted: the interval reaches zero or below, and rules "
-    "out {}. A cost is replicated if its interval is under {}%, and contradicted if over. Pooled "
-    "rows weigh the models equally. Convergence is the epoch at which each run first reaches "
-    "Figure 4's level, and time is each run's median training epoch."
+    "claim's models) is under 0.05. Contradicted: the interval is below zero{}. A cost is "
+    "replicated if its interval is under {}%, and contradicted if over. Pooled rows weigh the "
+    "models equally. Convergence is the epoch at which each run first reaches Figure 4's level. "
+    "Time is each run's median training epoch, on one kind of device if that is recorded."
 )
+_BY_SIZE = ", or holds zero and rules out the published figure"
 
 
 def verdict_sentence(claim: Claim) -> str:
+    """The pooled verdict with its figures, and then each model's."""
     if not claim.findings:
         return f"{claim.name}: not measured, as that needs {claim.needs}."
     widest = max(claim.findings, key=lambda each: (each.ours is not None, len(each.models)))
-    figures = [f"published {_amount(widest.published, claim)}"] * (widest.published is not None)
+    sentence = f"{claim.name}: {widest.verdict} for {subject(widest.models)}"
     if widest.ours:
         ours = f"{_amount(widest.ours.value, claim)} {claim.unit}".replace(" %", "%")
-        figures.insert(0, f"ours {ours}, {_bounds(widest, claim, '95% interval ')}")
-    exceptions = defaultdict(list)
+        theirs = (
+            "" if widest.published is None else f"; published {_amount(widest.published, claim)}"
+        )
+        sentence += f" (ours {ours}, {_bounds(widest, claim, '95% interval ')}{theirs})"
+    others = defaultdict(list)
     for each in claim.findings:
-        if each.verdict != widest.verdict:
-            exceptions[each.verdict].append(subject(each.models))
-    detail = f" ({'; '.join(figures)})" if figures else ""
-    but = "".join(f"; {verdict} for {listed(names)}" for verdict, names in exceptions.items())
-    return f"{claim.name}: {widest.verdict} for {subject(widest.models)}{detail}{but}."
+        if each is not widest:
+            others[each.verdict].append(subject(each.models))
+    clauses = [f"{verdict} for {listed(names)}" for verdict, names in others.items()]
+    return "; ".join([sentence, *clauses]) + "."
 
 
 def claims_table(judged: Sequence[Claim], by_size: bool) -> Table:
@@ -55,8 +59,7 @@ def claims_table(judged: Sequence[Claim], by_size: bool) -> Table:
         for each in claim.findings
     ]
     header = ["Claim", "Published", "Ours", "95% interval", "p", "Verdict"]
-    ruled_out = "the published figure or any benefit" if by_size else "any benefit"
-    note = _RULES.format(ruled_out, claims.NEGLIGIBLE)
+    note = _RULES.format(_BY_SIZE if by_size else "", claims.NEGLIGIBLE)
     return Table("claims", "The paper's claims", header, rows, [note])
 
 
