@@ -37,7 +37,7 @@ def read_summary(path: Path) -> list[LoggedLaunch]:
             if not isinstance(epoch, int) or "evaltop1" not in row:
                 raise InputError("it needs a whole number for epoch, and eval_top1")
             metrics = {to: delimited.read_number(row.get(name, "")) for name, to in _LOSSES.items()}
-            for name in _ACCURACIES.keys() & row.keys():
+            for name in filter(row.get, _ACCURACIES):
                 metrics[_ACCURACIES[name]] = delimited.read_accuracy(row[name])
         add_result(epoch, metrics, launches)
     return launches
@@ -47,10 +47,11 @@ def _arguments(path: Path) -> dict[str, object] | None:
     """Under the reference script's names, where a run's identity and length depend on them."""
     if not path.is_file():
         return None
+    if path.stat().st_size > MAX_ARGUMENT_BYTES:
+        raise InputError(f"{path} is over the limit of {MAX_ARGUMENT_BYTES:,} bytes. Move it away.")
     try:
         # This loader makes only text, and cannot be made to run code or to expand merges.
-        with path.open("rb") as file:
-            typed = yaml.load(file.read(MAX_ARGUMENT_BYTES), yaml.BaseLoader)
+        typed = yaml.load(path.read_bytes(), yaml.BaseLoader)
         arguments = {k: _value(v) for k, v in typed.items() if not k.startswith(_BOOKKEEPING)}
         epochs = int(arguments["epochs"])
         if arguments.get("sched") in _SCHEDULES_WITH_COOLDOWN:

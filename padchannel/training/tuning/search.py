@@ -2,7 +2,8 @@
 
 import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, suppress
+from functools import cache
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -142,35 +143,33 @@ class Tuner:
         return Child(f"{trial.__name__}:{task}", self.config, *arguments).result(self._seconds)
 
     def _kept(self) -> dict[Form, Verdict]:
-        kept = []
-        if self._file is not None:
-            with suppress(OSError, ValueError):
-                kept = _VERDICTS.validate_json(self._file.read_bytes())
+        try:
+            kept = _VERDICTS.validate_json(self._file.read_bytes())
+        except (OSError, ValueError):
+            return {}
         return {each.form: each for each in kept if not each.expires or each.expires > time.time()}
 
     def _keep(self, verdict: Verdict) -> None:
         """One by one, so that tuning which was cut short goes on where it stopped."""
         self.verdicts[verdict.form] = verdict
-        if self._file is not None:
-            with suppress(OSError):
-                replace_text(self._file, _VERDICTS.dump_json([*self.verdicts.values()]).decode())
+        with suppress(OSError):
+            replace_text(self._file, _VERDICTS.dump_json([*self.verdicts.values()]).decode())
 
     @contextmanager
     def _alone(self, say: Callable[[str], object]) -> Iterator[None]:
         """Runs that start together wait for one of them to tune."""
-        with ExitStack() as held:
-            if self._file is not None:
-                lock = FileLock(f"{self._file}.lock")
-                with suppress(OSError):
-                    try:
-                        held.enter_context(lock.acquire(blocking=False))
-                    except Timeout:
-                        say("Waiting for another process, which is tuning the same step")
-                        while not lock.is_locked:
-                            alive()
-                            with suppress(Timeout):
-                                held.enter_context(lock.acquire(timeout=1))
+        lock, say_once = FileLock(f"{self._file}.lock"), cache(say)
+        with suppress(OSError):  # without a cache, there is nothing to share
+            while not lock.is_locked:
+                alive()
+                try:
+                    lock.acquire(timeout=1)
+                except Timeout:
+                    say_once("Waiting for another process, which is tuning the same step")
+        try:
             yield
+        finally:
+            lock.release()
 
 
 def _has_two_first_layers(config: TrainConfig) -> bool:
