@@ -32,7 +32,7 @@ class Claim(NamedTuple):
     name: str
     unit: str
     digits: int
-    #: The last is over all the models. There are none if the runs lack what it `needs`.
+    #: For each model, then pooled. There are none if the runs lack what it `needs`.
     findings: list[Finding]
     needs: str = ""
 
@@ -133,11 +133,14 @@ def _macs(costs: Sequence[CostChange]) -> Iterator[Finding]:
         for model, variant, before, after in costs
         if after and variant == PAD_CHANNEL
     }
-    for models in [(model,) for model in added] + [tuple(added)] * (len(added) > 1):
-        ours = fmean(added[model] for model in models)
-        theirs = [published.ADDED_MACS[m] for m in models if m in published.ADDED_MACS]
-        figure = fmean(theirs) if len(theirs) == len(models) else None
-        yield _cost(models, figure, Test(ours, ours, ours, math.nan))
+    subjects: list[tuple[str, ...]] = [(model,) for model in added]
+    if len(added) > 1:
+        subjects.append(tuple(added))
+    for models in subjects:
+        in_paper = published.ADDED_MACS.keys() >= set(models)
+        theirs = fmean(published.ADDED_MACS[model] for model in models) if in_paper else None
+        exact = fmean(added[model] for model in models)
+        yield _cost(models, theirs, Test(exact, exact, exact, math.nan))
 
 
 def _time(pairs: Mapping[str, Comparison]) -> Iterator[Finding]:

@@ -136,13 +136,10 @@ def _figures(section: Section, looks: dict[str, _Look]) -> Iterator[tuple[str, s
 
 def _gains(findings: Sequence[Finding]) -> Figure:
     rows: dict[str, Any] = {}
-    for each in findings:
-        assert each.ours
-        rows[subject(each.models)] = marks = {
-            "Ours": (each.ours.value, each.ours.value - each.ours.low)
-        }
-        if each.published is not None:
-            marks["Published"] = each.published, 0
+    for models, theirs, ours, *_ in findings:
+        marks = rows[subject(models)] = {"Ours": ours and (ours.value, ours.high - ours.value)}
+        if theirs is not None:
+            marks["Published"] = theirs, 0
     figure = _forest({"": rows}, {"Ours": _LOOKS[1], "Published": _LOOKS[-1]}, "Gain (points)")
     figure.axes[0].axvline(0, color="0.35", linewidth=0.6)
     return figure

@@ -133,9 +133,12 @@ def _names(groups: Sequence[Conditions]) -> Iterable[str]:
     for group in groups:
         values = group.settings if group.file else _recipe(group)
         shown = values if group.file else ["lr", *differing][:_MAX_NAMED_SETTINGS]
-        file = [group.file.stem] if group.file else []
-        cut = [f"first {group.first_epochs} epochs"] if group.first_epochs else []
-        yield ", ".join([*file, *(f"{n}={values[n]}" for n in shown if n in values), *cut])
+        parts = [f"{name}={values[name]}" for name in shown if name in values]
+        if group.file:
+            parts.insert(0, group.file.stem)
+        if group.first_epochs:
+            parts.append(f"first {group.first_epochs} epochs")
+        yield ", ".join(parts)
 
 
 def _recipe(conditions: Conditions) -> dict[str, object]:

@@ -50,9 +50,9 @@ def obstacle(runs: Sequence[Run]) -> str | None:
     return None
 
 
-def differences(conditions: Conditions) -> str:
+def differences(ours: Conditions) -> str:
     """From the paper's recipe, in sentences."""
-    paper, ours = TrainConfig(**read_config(SHIPPED / "paper-recipe.yaml")).recipe(), conditions
+    paper = TrainConfig(**read_config(SHIPPED / "paper-recipe.yaml")).recipe()
     listed = ", ".join(
         f"{name}={value} (paper: {paper.get(name, 'no such setting')})"
         for name, value in ours.settings.items()

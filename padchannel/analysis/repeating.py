@@ -11,8 +11,6 @@ from padchannel.analysis.run import Run
 from padchannel.config import Recipe, TrainConfig
 from padchannel.errors import InputError
 
-_UNKNOWN = "not recorded"
-
 
 def facts(runs: Sequence[Run]) -> dict[str, str]:
     conditions = runs[0].conditions
@@ -21,14 +19,15 @@ def facts(runs: Sequence[Run]) -> dict[str, str]:
     kind = "CPU" if devices and all(device.startswith("cpu") for device in devices) else "GPU"
     timed = [run.hours for run in runs if run.hours]
     hours = f"{sum(timed):,.2f}, for the counted epochs of {len(timed)} of {len(runs)} runs"
-    return {
-        "Dataset": conditions.dataset_description or _UNKNOWN,
-        "Recipe": recipe or _UNKNOWN,
-        "Hardware": "; ".join(f"{name} in {n} run(s)" for name, n in devices.items()) or _UNKNOWN,
-        "Versions": ", ".join(f"{n} {' or '.join(v)}" for n, v in versions(runs).items())
-        or _UNKNOWN,
-        f"{kind} hours": hours if timed else _UNKNOWN,
+    software = (f"{name} {' or '.join(counts)}" for name, counts in versions(runs).items())
+    known = {
+        "Dataset": conditions.dataset_description,
+        "Recipe": recipe,
+        "Hardware": "; ".join(f"{name} in {count} run(s)" for name, count in devices.items()),
+        "Versions": ", ".join(software),
+        f"{kind} hours": hours if timed else "",
     }
+    return {item: fact or "not recorded" for item, fact in known.items()}
 
 
 def versions(runs: Iterable[Run]) -> dict[str, Counter[str]]:
@@ -57,11 +56,13 @@ def commands(arms: Sequence[Arm], group: str) -> list[str]:
     recipe["plugin"] = next((PurePath(run.plugin).name for run in runs if run.plugin), None)
     for name, value in recipe.items():
         if value != TrainConfig.model_fields[name].default:
-            words = value if isinstance(value, tuple) else [] if value is True else [value]
-            flags.append(join(["--" + name.replace("_", "-"), *map(str, words)]))
+            flags.append(_flag(name, value))
 
-    program = f"torchrun --nproc-per-node {processes} -m " * (processes > 1) + "padchannel train"
-    lines += ["train() {", f'  {program} --model "$1" --variant "$2" --seed "$3" \\']
+    launcher = f"torchrun --nproc-per-node {processes} -m " if processes > 1 else ""
+    lines += [
+        "train() {",
+        f'  {launcher}padchannel train --model "$1" --variant "$2" --seed "$3" \\',
+    ]
     lines += [f"    {' '.join(flags[at : at + 4])} \\" for at in range(0, len(flags), 4)]
     lines += [f'    --data-path "$DATA" --output-dir "runs/{folder}/$1/$2/seed$3"', "}"]
     for arm in arms:
@@ -69,3 +70,9 @@ def commands(arms: Sequence[Arm], group: str) -> list[str]:
         lines.append(f"for s in {seeds}; do train {quote(arm.model)} {quote(arm.variant)} $s; done")
     cut = f" --at-epoch {conditions.first_epochs}" if conditions.first_epochs else ""
     return [*lines, f"padchannel analyze runs/{folder}{cut} --out runs/{folder}/report"]
+
+
+def _flag(name: str, value: object) -> str:
+    flag = "--" + name.replace("_", "-")
+    words = value if isinstance(value, tuple) else [value]
+    return flag if value is True else join([flag, *map(str, words)])

@@ -1,6 +1,7 @@
 """Reading a run folder. Nothing here writes or imports torch."""
 
 import os
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -145,19 +146,21 @@ def best_epoch(history: list[Metrics], key: str = "val_acc1") -> Metrics:
     return max(history, key=lambda entry: entry[key])
 
 
-def find_runs(root: Path) -> list[RunFolder]:
-    """Every run folder at or under `root`, each once, however it is linked. A study has its own."""
-    runs, seen = [], set()
-    for folder, subfolders, files in os.walk(root, followlinks=True):
-        identity = Path(folder).stat()[1:3]  # inode and device
-        if identity in seen:
+def walk(root: Path) -> Iterator[tuple[Path, list[str]]]:
+    """Each folder with its files, once however it is linked. In a study, only its own runs."""
+    seen = set()
+    for name, subfolders, files in os.walk(root, followlinks=True):
+        folder = Path(name)
+        if (identity := folder.stat()[1:3]) in seen:  # inode and device
             subfolders.clear()
             continue
         seen.add(identity)
-        if STUDY in files and (study := read_study(Path(folder))):
-            runs += [run for name in study.runs if (run := RunFolder(Path(folder, name))).is_run()]
-            subfolders[:] = [name for name in subfolders if Path(folder, name, STUDY).exists()]
-        subfolders[:] = sorted(name for name in subfolders if not name.startswith("."))
-        if RECORD in files and CONFIG in files:
-            runs.append(RunFolder(Path(folder)))
-    return runs
+        subfolders[:] = sorted(each for each in subfolders if not each.startswith("."))
+        if STUDY in files and (study := read_study(folder)):
+            inner_studies = [each for each in subfolders if (folder / each / STUDY).exists()]
+            subfolders[:] = study.runs + inner_studies
+        yield folder, files
+
+
+def find_runs(root: Path) -> list[RunFolder]:
+    return [RunFolder(path) for path, files in walk(root) if RECORD in files and CONFIG in files]

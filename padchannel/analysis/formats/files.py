@@ -52,9 +52,8 @@ def report_files(report: Report, extra: Mapping[str, str]) -> dict[str, bytes]:
         folder = f"{name}/" if len(slugs) > 1 else ""
         charts[section.group.name] = draw_figures(section, folder)
         # Whose accuracies these are, for a table that is pasted away from its report.
-        whose = section.group.description + " Incomplete runs were counted." * (
-            not section.complete
-        )
+        caveat = "" if section.complete else " Incomplete runs were counted."
+        whose = section.group.description + caveat
         for table in section.tables:
             add(folder, table, "" if table in section.cost_tables else whose)
     if report.compared:

@@ -1,6 +1,5 @@
 """From the paths that the user gives to the runs in them."""
 
-import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -14,7 +13,7 @@ from padchannel.analysis.sources.logs import logged_names, runs_from_launches
 from padchannel.analysis.sources.spreadsheets import read_spreadsheet
 from padchannel.analysis.sources.summaries import read_summary
 from padchannel.errors import InputError, some
-from padchannel.runs.folder import BEST, CHECKPOINT, CONFIG, LOG, METRICS, RECORD, RunFolder
+from padchannel.runs.folder import BEST, CHECKPOINT, CONFIG, LOG, METRICS, RECORD, RunFolder, walk
 from padchannel.runs.record import DatasetRecord
 from padchannel.runs.study import STUDY, read_study
 
@@ -92,33 +91,17 @@ class _Reader:
 
 def _search(root: Path, notes: list[str]) -> Iterator[Path]:
     """The run folders, logs and CSV files in a tree, apart from those of our own reports."""
-    visited: set[Path] = set()
     ours: set[Path] = set()
-    for name, folders, files in os.walk(root, followlinks=True):
-        folder = Path(name)
-        if STUDY in files and (study := read_study(folder)):
-            own = [folder / name for name in study.runs]
-            yield from (run for run in own if run.exists())
-            folders[:] = sorted(each for each in folders if (folder / each / STUDY).exists())
-            found = (
-                run
-                for run in folder.rglob(METRICS)
-                if run.relative_to(folder).parts[0] not in folders
-            )
-            strangers = {run.parent for run in found}.difference(own)
-            if strangers:
-                notes.append(
-                    f"Passed over, as the study did not plan them: {some(sorted(strangers))}."
-                )
+    walked = dict(walk(root))
+    for folder, files in walked.items():
+        if STUDY in files and read_study(folder):
+            if strangers := {file.parent for file in folder.rglob(METRICS)} - walked.keys():
+                unplanned = some(sorted(strangers))
+                notes.append(f"Passed over, as the study did not plan them: {unplanned}.")
             continue
         if METRICS in files or RunFolder(folder).is_run():
             yield folder
             ours.add(folder / LOG)
-        if folder.resolve() in visited:  # A link to a folder that was searched.
-            folders.clear()
-            continue
-        visited.add(folder.resolve())
-        folders[:] = sorted(each for each in folders if not each.startswith("."))
         ours |= files_of_report(folder)
         candidates = (folder / file for file in sorted(filter(_may_hold_results, files)))
         yield from (path for path in candidates if path not in ours)

@@ -47,18 +47,20 @@ def cells(arm: Arm, headings: Iterable[str]) -> list[str]:
     figures, texts = arm.figures(), []
     for heading in headings:
         name, show = _COLUMNS[heading]
-        marked = heading == "Mean" and arm.incomplete_runs > 0
-        texts.append(show(figures.get(name)) + INCOMPLETE * marked)
+        mark = INCOMPLETE if heading == "Mean" and arm.incomplete_runs else ""
+        texts.append(show(figures.get(name)) + mark)
     return texts
 
 
 def accuracy_table(arms: Sequence[Arm]) -> Table:
     most, conditions = max(arm.n for arm in arms), arms[0].runs[0].conditions
     runs = [f"Run {index + 1}" for index in range(most) if most <= MAX_RUN_COLUMNS]
-    summary = ["Runs"] * (not runs) + ["Mean", "Mean diff", "Stdev", "Stdev diff", "p"]
+    summary = ["Mean", "Mean diff", "Stdev", "Stdev diff", "p"]
+    if not runs:
+        summary.insert(0, "Runs")
     rows = []
     for arm in arms:
-        bests = [percent(run.best) + INCOMPLETE * (not run.complete) for run in arm.runs]
+        bests = [percent(run.best) + ("" if run.complete else INCOMPLETE) for run in arm.runs]
         rows.append([arm.title, *(bests + [DASH] * most)[: len(runs)], *cells(arm, summary)])
 
     notes = ["Differences are from the baseline; p is from a one-sided Student's t-test."]
