@@ -57,8 +57,8 @@ class Section:
         if conditions.test_set:
             return "Scores on a test set are not set beside the paper's; `analyze` does that.", []
         self.claims = judge_claims(self.arms, self.levels, self.costs)
-        obstacle = published.obstacle(runs)
-        sentences = [replication.THE_CLAIMS, published.differences(conditions)]
+        obstacle, differences = published.obstacle(runs), published.differences(runs)
+        sentences = [replication.THE_CLAIMS, differences]
         if obstacle:
             sentences.append(
                 f"As {obstacle}, the means are not set beside the paper's, and only the direction "
@@ -68,7 +68,7 @@ class Section:
             sentences.append("No model has runs with and without PadChannel, so none is judged.")
         elif not self.complete:
             sentences.append("The verdicts are provisional, as incomplete runs are counted.")
-        tables = [] if obstacle else replication.published_tables(self.arms)
+        tables = [] if obstacle else replication.published_tables(self.arms, differences)
         return " ".join(sentences), [replication.claims_table(self.claims, not obstacle), *tables]
 
 

@@ -6,6 +6,8 @@ import pytest
 from scipy import stats
 
 from padchannel.errors import InputError
+from padchannel.runs.study import StudyRecord
+from padchannel.runs.study import write_study as write_study_record
 from tests.analysis.helpers import (
     IMAGENET,
     PUBLISHED,
@@ -220,6 +222,30 @@ def test_where_the_means_cannot_be_compared_the_report_says_why(tmp_path, differ
     write_run(tmp_path / "run", [70] * 100, **{"lr": 0.00125, "dataset": IMAGENET, **difference})
     (section,) = analyse(tmp_path, include_unfinished=True).sections
     assert not beside_published(section) and reason in section.standing
+
+
+@pytest.mark.parametrize(
+    ("row", "reason"),
+    [
+        ("ImageNet-1K,69", "taken to be ImageNet-1K"),
+        ("Tiny-ImageNet,69", "not ImageNet-1K"),
+        (",93", "suggest another task"),
+    ],
+)
+def test_typed_results_are_compared_unless_they_are_of_another_task(tmp_path, row, reason):
+    typed = write(tmp_path / "a.csv", f"model,variant,dataset,top1\nresnet18,baseline,{row}")
+    (section,) = analyse(typed).sections
+    assert reason in section.standing and bool(beside_published(section)) == ("taken" in reason)
+
+
+def test_a_study_gives_its_own_runs_and_names_the_others(tmp_path):
+    write_run(tmp_path / "resnet18/baseline/seed0", [50])
+    write_run(tmp_path / "resnet18/baseline/mine", [60], seed=1)
+    planned = ["resnet18/baseline/seed0", "resnet18/baseline/seed1"]
+    write_study_record(tmp_path, StudyRecord(recipe={}, lengths=[1], dataset=SMALL, runs=planned))
+    report = analyse(tmp_path)
+    assert [run.best for run in counted(report)] == [50]
+    assert ["did not plan" in note and "mine" in note for note in report.notes] == [True]
 
 
 def test_unfinished_runs_are_compared_over_the_epochs_that_all_have(tmp_path):

@@ -63,9 +63,8 @@ def claims_table(judged: Sequence[Claim], by_size: bool) -> Table:
     return Table("claims", "The paper's claims", header, rows, [note])
 
 
-def published_tables(arms: Sequence[Arm]) -> list[Table]:
+def published_tables(arms: Sequence[Arm], differences: str) -> list[Table]:
     paper = split_arms(published.published_runs())
-    differences = published.differences(arms[0].runs[0].conditions)
     header = ["Architecture", "Runs", "Ours", "Published", "Diff", "95% interval"]
     notes = ["Mean best top-1. Published is Kim's Table 1. The interval is Welch's.", differences]
     means = Table("versus-published", "Means beside the published ones", header, [], notes)
