@@ -12,6 +12,7 @@ from itertools import product
 from pathlib import Path
 
 import numpy as np
+import yaml
 
 from padchannel.analysis.names import BASELINE, PAD_CHANNEL, PAPER_MODELS
 from padchannel.analysis.run import Options
@@ -65,6 +66,17 @@ def write_log(path: Path) -> None:
             print(f"Test:  Acc@1 {top1:.3f} Acc@5 90.000", file=log)
 
 
+def write_summaries(root: Path, runs: int) -> None:
+    for seed in range(runs):
+        (folder := root / str(seed)).mkdir(parents=True)
+        arguments = {"model": "resnet50", "epochs": EPOCHS, "seed": seed, "pad_channel": seed % 2}
+        arguments |= {f"other_{number}": 0.5 for number in range(130)}  # as many as timm has
+        (folder / "args.yaml").write_text(yaml.safe_dump(arguments))
+        rows = (f"{n},2.5,1.5,{top1},90.0,0.1" for n, top1 in enumerate(made_up_curve(seed)))
+        header = "epoch,train_loss,eval_loss,eval_top1,eval_top5,lr"
+        (folder / "summary.csv").write_text("\n".join([header, *rows]))
+
+
 def read_with_regex(path: Path) -> list[float]:
     """The peer: the short script that one would otherwise write."""
     result = re.compile(r"Test:\s+Acc@1 ([\d.]+)")
@@ -104,6 +116,13 @@ def main() -> None:
             write_study(study := scratch / f"study{seeds}", seeds)
             taken = seconds(analyze, study, "--out", scratch / "report")
             print(f"The whole command on {8 * seeds} runs, full report: {taken:.1f} s")
+            print(
+                f"  --at-epoch 35, tables only: {seconds(analyze, study, '--at-epoch', 35):.1f} s"
+            )
+            write_summaries(summaries := scratch / f"timm{seeds}", 8 * seeds)
+            print(
+                f"  as many of timm's summaries, tables only: {seconds(analyze, summaries):.1f} s"
+            )
 
 
 if __name__ == "__main__":

@@ -110,7 +110,7 @@ def _compose(path: Path) -> yaml.Node | None:
     try:
         # Composing recurses in C, and a long file could nest deeply enough to overflow the stack.
         if len(content) > 2000:
-            _check_depth(content, path)
+            check_depth(content, path)
         return yaml.compose(content, yaml.CSafeLoader)
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
@@ -122,7 +122,7 @@ def _compose(path: Path) -> yaml.Node | None:
         raise InputError(f"{path} is not a text file in UTF-8. Save it as UTF-8.") from None
 
 
-def _check_depth(content: bytes, path: Path) -> None:
+def check_depth(content: bytes, path: Path) -> None:
     depth = 0
     for event in yaml.parse(content, yaml.CSafeLoader):
         depth += isinstance(event, yaml.CollectionStartEvent)

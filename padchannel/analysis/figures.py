@@ -107,7 +107,7 @@ def _margin(arm: Arm) -> float | None:
 def _figures(section: Section, looks: dict[str, _Look]) -> Iterator[tuple[str, str, str, Figure]]:
     arms, conditions = section.arms, section.group.conditions
     if gains := [each for claim in section.claims[:1] for each in claim.findings if each.ours]:
-        note = "Ours have their 95% intervals. The published gains are for ImageNet-1K."
+        note = "Ours have their 95% intervals. Any published gains are for ImageNet-1K."
         yield "figure-gains", "PadChannel's gain in top-1 accuracy", note, _gains(gains)
 
     score = "top-1 accuracy" if conditions.test_set else "best top-1 accuracy"
@@ -236,7 +236,7 @@ def _by_epoch(
     for axes, metric in zip(figure.subplots(1, 2), metrics, strict=True):
         for arm in arms:
             (epochs, mean, *band), (colour, marker, line) = arm.curve(metric), looks[arm.variant]
-            axes.fill_between(epochs, *band, color=colour, alpha=0.18, lw=0)
+            axes.fill_between(epochs, *band, color=colour, alpha=0.36 / max(2, len(arms)), lw=0)
             (drawn,) = axes.plot(epochs, mean, color=colour, linestyle=line, linewidth=1.2)
             drawn.set(marker=marker, markersize=4.5, markevery=None if len(epochs) < 2 else [])
             drawn.set_zorder(2 if line == "-" else 3)  # A solid line would hide a dashed one.

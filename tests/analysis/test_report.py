@@ -308,3 +308,14 @@ def test_a_half_extracted_imagenet_is_called_that(tmp_path):
     half, whole = (each.group.description for each in analyse(tmp_path).sections)
     assert "not ImageNet-1K: it has 640,000 training images (not 1,281,167)." in half
     assert "not ImageNet" not in whole
+
+
+def test_counted_costs_are_kept_and_a_damaged_cache_costs_only_time(tmp_path, monkeypatch):
+    monkeypatch.setenv("PADCHANNEL_CACHE", str(tmp_path / "cache"))
+    log = write(tmp_path / "run.log", log_text([50], pad_channel=True))
+    counted_anew = analyse(log).sections[0].costs
+    for file in tmp_path.glob("cache/costs/*"):
+        file.write_text('{"macs": 1')
+    assert analyse(log).sections[0].costs == counted_anew != []
+    monkeypatch.delattr("padchannel.nn.cost.count_cost")
+    assert analyse(log).sections[0].costs == counted_anew

@@ -106,29 +106,28 @@ def _value(node: ast.expr) -> object:
 
 def _read_results(log: mmap.mmap, start: int, end: int, launches: list[LoggedLaunch]) -> None:
     """Add what lies between two Namespace lines to the last launch."""
-    for closing in _occurrences(log, _CLOSING, start, end):
-        _read_epochs(log, start, closing, launches)
-        launches[-1].ended, start = True, closing
-    if _STEPS.search(log, _read_epochs(log, start, end, launches), end):
-        launches[-1].ended = False
-
-
-def _read_epochs(log: mmap.mmap, start: int, end: int, launches: list[LoggedLaunch]) -> int:
-    """Returns where the last result ends."""
-    for position in _occurrences(log, b"@1", start, end):
+    for position in _occurrences(log, b"@", start, end):
         result = _RESULT.match(log, position)
         if not result or not _RESULT_PREFIX.search(log[max(0, position - 24) : position]):
             continue  # Progress, or the moving average's result.
         # A result belongs to the epoch trained since the last one. Others are mere evaluations.
-        named = _EPOCH_LINE.match(log, max(log.rfind(_EPOCH, start, position), start))
+        named_at = max(log.rfind(_EPOCH, start, position), start)
         steps = _STEPS.search(log, start, position)
-        if named and (steps or not launches[-1].ended):
-            times = _TOTAL_TIME.findall(log, named.end(), position)
+        if log.find(_CLOSING, start, steps.start() if steps else position) >= 0:
+            launches[-1].ended = True
+        if log.find(_CLOSING, named_at, position) >= 0:
+            launches[-1].ended = True
+        elif (named := _EPOCH_LINE.match(log, named_at)) and (steps or not launches[-1].ended):
+            times = _TOTAL_TIME.findall(log, named_at, position)
             seconds = (3600 * int(h) + 60 * int(m) + int(s) for h, m, s in times)
             metrics = {"val_acc1": float(result[1]), "val_acc5": float(result[2])}
             metrics.update(zip(("train_seconds", "val_seconds"), seconds, strict=False))
             add_result(int(named[1]), metrics, launches)
             launches[-1].ended = None
-            launches[-1].steps_per_epoch = int(steps[1]) if steps else launches[-1].steps_per_epoch
+            if steps:
+                launches[-1].steps_per_epoch = int(steps[1])
         start = result.end()
-    return start
+    if log.find(_CLOSING, start, end) >= 0:
+        launches[-1].ended = True
+    elif _STEPS.search(log, start, end):
+        launches[-1].ended = False

@@ -8,6 +8,7 @@ import yaml
 from padchannel.analysis.names import squash
 from padchannel.analysis.sources import delimited
 from padchannel.analysis.sources.launches import LoggedLaunch, add_result
+from padchannel.config_files import check_depth
 from padchannel.errors import InputError
 
 MAX_ARGUMENT_BYTES = 100_000
@@ -50,8 +51,9 @@ def _arguments(path: Path) -> dict[str, object] | None:
     if path.stat().st_size > MAX_ARGUMENT_BYTES:
         raise InputError(f"{path} is over the limit of {MAX_ARGUMENT_BYTES:,} bytes. Move it away.")
     try:
+        check_depth(content := path.read_bytes(), path)
         # This loader makes only text, and cannot be made to run code or to expand merges.
-        typed = yaml.load(path.read_bytes(), yaml.BaseLoader)
+        typed = yaml.load(content, yaml.CBaseLoader)
         arguments = {k: _value(v) for k, v in typed.items() if not k.startswith(_BOOKKEEPING)}
         epochs = int(arguments["epochs"])
         if arguments.get("sched") in _SCHEDULES_WITH_COOLDOWN:
@@ -68,7 +70,7 @@ def _arguments(path: Path) -> dict[str, object] | None:
             "resume": "/".join(checkpoint.parts[-2:]),
         }
         return arguments | renamed
-    except (yaml.YAMLError, RecursionError, AttributeError, KeyError, TypeError, ValueError):
+    except (yaml.YAMLError, AttributeError, KeyError, TypeError, ValueError):
         raise InputError(
             f"{path} is not timm's list of arguments, with its model and epochs. Restore it, or "
             "move it away and pass --model and --variant."

@@ -2,16 +2,21 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from importlib.metadata import distributions
+from pathlib import Path
 from typing import NamedTuple
 
 from padchannel.analysis.comparison import Arm, by_model
 from padchannel.analysis.names import BASELINE, PAD_CHANNEL, architecture_title
 from padchannel.analysis.run import Conditions
 from padchannel.analysis.table import DASH, Table, change, number
+from padchannel.caches import cache_file
 from padchannel.errors import PadChannelError
+from padchannel.registry import plugins
 from padchannel.runs.record import IMAGENET_SIZE, CostRecord
 
 PAPER_IMAGE_SIZE = 224
+_COUNTING = ("ptflops", "torchvision", "timm")
 
 
 class CostChange(NamedTuple):
@@ -50,12 +55,21 @@ def _shape(conditions: Conditions) -> tuple[int, int]:
 
 
 def _count(model: str, variant: str, classes: int, size: int) -> CostRecord | None:
-    """For sources that do not record it. This imports torch."""
+    """For sources that do not record it. This imports torch, so the answer is kept."""
+    code = max(file.stat().st_mtime_ns for file in (Path(__file__).parents[2] / "nn").rglob("*.py"))
+    libraries = [each.version for name in _COUNTING for each in distributions(name=name)], plugins
+    kept = cache_file("costs", (model, variant, classes, size, code, libraries))
+    with suppress(OSError, ValueError):
+        return CostRecord.model_validate_json(kept.read_bytes())
     from padchannel.nn.cost import count_cost
 
-    with suppress(PadChannelError):
-        return CostRecord(**vars(count_cost(model, variant, num_classes=classes, image_size=size)))
-    return None
+    try:
+        cost = CostRecord(**vars(count_cost(model, variant, num_classes=classes, image_size=size)))
+    except PadChannelError:
+        return None
+    with suppress(OSError):
+        kept.write_text(cost.model_dump_json())
+    return cost
 
 
 def cost_tables(changes: Sequence[CostChange], conditions: Conditions) -> list[Table]:
@@ -74,9 +88,10 @@ def cost_tables(changes: Sequence[CostChange], conditions: Conditions) -> list[T
         title = architecture_title(model, BASELINE if as_in_paper else variant)
         counts = before.parameters, after.parameters if after else None
         products = before.macs, after.macs if after else None
-        parameters.rows.append([title, *_cells(*counts, "M", 1)])
-        # Two decimals would show nothing of a small model.
-        macs.rows.append([title, *_cells(*products, "G", 2 if before.macs >= 1e9 else 4)])
+        # The paper's decimals would show nothing of a small model.
+        parameters.rows.append([title, *_cells(*counts, "M", 1 if counts[0] >= 1e6 else 4)])
+        digits = 2 if before.macs >= 1e9 else 4 if before.macs >= 1e7 else 6
+        macs.rows.append([title, *_cells(*products, "G", digits)])
         exact.rows.append([title, *(number(count, ",") for count in (*counts, *products))])
     return [parameters, macs, exact]
 
