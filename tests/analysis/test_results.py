@@ -7,7 +7,8 @@ from tests.analysis.helpers import RESULTS, read_csv
 
 
 def report_files(results):
-    return sorted(path.relative_to(results) for path in results.glob("*/report/[!.]*"))
+    files = [*results.glob("*/report/**/[!.]*"), *results.glob("*/probes/**/[!.]*")]
+    return sorted(path.relative_to(results) for path in files)
 
 
 def numbers_and_words(path):
@@ -22,13 +23,14 @@ def numbers_and_words(path):
 
 def test_the_committed_reports_are_current(tmp_path):
     """If this fails, run `make results`."""
-    shutil.copytree(RESULTS, tmp_path, dirs_exist_ok=True, ignore=shutil.ignore_patterns("report"))
+    reports = shutil.ignore_patterns("report", "probes")
+    shutil.copytree(RESULTS, tmp_path, dirs_exist_ok=True, ignore=reports)
     rebuild(tmp_path)
     assert report_files(tmp_path) == report_files(RESULTS) != []
     # Figures, and the page that embeds them, vary with matplotlib's version; last digits, scipy's.
     for name in report_files(RESULTS):
         fresh, committed = tmp_path / name, RESULTS / name
-        if name.name == "accuracy.csv":
+        if name.name in ("accuracy.csv", "runs.csv", "classes.csv"):
             assert numbers_and_words(committed) == pytest.approx(numbers_and_words(fresh))
         elif name.suffix in (".md", ".tex", ".csv"):
             assert committed.read_bytes() == fresh.read_bytes(), name
