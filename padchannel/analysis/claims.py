@@ -10,7 +10,15 @@ from padchannel.analysis import published
 from padchannel.analysis.comparison import Arm, Comparison, comparisons, split_arms
 from padchannel.analysis.names import PAD_CHANNEL
 from padchannel.analysis.run import Run
-from padchannel.analysis.statistics import ALPHA, Sides, Test, gain_test, holm, spread_test
+from padchannel.analysis.statistics import (
+    ALPHA,
+    Sides,
+    Test,
+    gain_test,
+    holm,
+    mean_gain,
+    spread_test,
+)
 from padchannel.analysis.tables.costs import CostChange
 
 REPLICATED, CONTRADICTED, UNDECIDED = "replicated", "contradicted", "too few runs to tell"
@@ -25,6 +33,8 @@ class Finding(NamedTuple):
     published: float | None
     ours: Test | None
     verdict: str
+    #: Our estimate, which there can be without a test, as from one seed.
+    value: float | None
     holm_p: float | None = None
 
 
@@ -63,6 +73,7 @@ def judge_claims(
         for model, each in pairs.items()
         if model in levels
     }
+    epochs = {model: sides for model, sides in epochs.items() if all(sides)}
     convergence = _benefits(epochs, gain_test, epochs_saved, by_size)
     return [
         Claim("Gain in top-1", "points", 3, of_accuracy(gain_test)),
@@ -110,7 +121,10 @@ def _benefits(
                 verdict = SMALLER if ours.high < claimed else REPLICATED
         elif ours and ours.high < claimed:
             verdict = CONTRADICTED
-        findings.append(Finding(models, theirs, ours, verdict, p))
+        value = ours.value if ours else None
+        if ours is None and test is gain_test:
+            value = mean_gain(*(sides[model] for model in models))
+        findings.append(Finding(models, theirs, ours, verdict, value, p))
     return findings
 
 
@@ -140,7 +154,7 @@ def _macs(costs: Sequence[CostChange]) -> Iterator[Finding]:
         in_paper = published.ADDED_MACS.keys() >= set(models)
         theirs = fmean(published.ADDED_MACS[model] for model in models) if in_paper else None
         exact = fmean(added[model] for model in models)
-        yield _cost(models, theirs, Test(exact, exact, exact, math.nan))
+        yield _cost(models, theirs, exact, Test(exact, exact, exact, math.nan))
 
 
 def _time(pairs: Mapping[str, Comparison]) -> Iterator[Finding]:
@@ -155,17 +169,23 @@ def _time(pairs: Mapping[str, Comparison]) -> Iterator[Finding]:
         for device, _ in shared.most_common(1):
             sides[model] = _log_seconds(after, device), _log_seconds(before, device)
     for models, test in each_and_pooled(sides, gain_test).items():
-        if test:
-            value, low, high = (100 * math.expm1(each) for each in test[:3])
-            test = Test(value, low, high, test.p_value)
-        yield _cost(models, None, test)
+        added = _as_percent(mean_gain(*(sides[model] for model in models)))
+        test = test and Test(added, _as_percent(test.low), _as_percent(test.high), test.p_value)
+        yield _cost(models, None, added, test)
+
+
+def _as_percent(log_ratio: float) -> float:
+    return 100 * math.expm1(log_ratio)
 
 
 def _log_seconds(runs: Sequence[Run], hardware: frozenset[str]) -> list[float]:
     return [math.log(run.epoch_seconds or 1) for run in runs if run.hardware == hardware]
 
 
-def _cost(models: tuple[str, ...], theirs: float | None, ours: Test | None) -> Finding:
-    if ours is None or ours.low <= NEGLIGIBLE <= ours.high:
-        return Finding(models, theirs, ours, UNDECIDED)
-    return Finding(models, theirs, ours, REPLICATED if ours.high < NEGLIGIBLE else CONTRADICTED)
+def _cost(
+    models: tuple[str, ...], theirs: float | None, added: float, ours: Test | None
+) -> Finding:
+    verdict = UNDECIDED
+    if ours and not ours.low <= NEGLIGIBLE <= ours.high:
+        verdict = REPLICATED if added < NEGLIGIBLE else CONTRADICTED
+    return Finding(models, theirs, ours, verdict, added)

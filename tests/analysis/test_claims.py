@@ -1,9 +1,12 @@
 """The verdicts, on made-up studies whose truth is known."""
 
+import re
 from collections import Counter
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from scipy import stats
 
 from padchannel.analysis.claims import CONTRADICTED, REPLICATED, SMALLER, UNDECIDED, judge_claims
@@ -13,7 +16,7 @@ from padchannel.analysis.names import PAPER_MODELS
 from padchannel.analysis.report import report_on
 from padchannel.analysis.run import Conditions, Options, Run
 from padchannel.runs.record import CostRecord
-from tests.analysis.helpers import PUBLISHED, analyse, table, write
+from tests.analysis.helpers import PUBLISHED, analyse, counted, table, write
 
 GAIN, SPREAD, CONVERGENCE, MACS, TIME = range(5)
 EPOCHS = np.arange(20)
@@ -90,6 +93,13 @@ def test_one_seed_decides_nothing(claim):
     assert verdicts(claim, seeds=1, gain=5, sooner=5) == [UNDECIDED] * 4
 
 
+def test_one_seed_still_shows_its_figures():
+    rows = table(section(seeds=1, gain=0.3, sooner=2, slower=1.1), "claims")
+    shown = [row[1:3] for name, row in rows.items() if "ResNet50" in name]
+    assert [value for value, _ in shown] == ["+0.300", "–", "+2.00", "+0.000", "+10.0"]
+    assert [interval for _, interval in shown] == ["–", "–", "–", "exact", "–"]
+
+
 def test_the_estimates_are_the_planted_ones_beside_the_published_ones():
     found = section(gain=0.058, spread=0.5, sooner=2, slower=1.03, macs=1.01)
     rows = {name: row[:2] for name, row in table(found, "claims").items() if "ResNet50" in name}
@@ -150,3 +160,35 @@ def test_without_an_effect_each_test_keeps_its_level(seeds):
     for (*_, level), count in claimed.items():
         assert count <= stats.binom.ppf(0.999, studies, level), claimed
     assert claimed["Gain in top-1", PAPER_MODELS, 0.025] > 10  # so the check can fail
+
+
+ODD_VALUES = st.sampled_from([None, 0, 1.5, 2, float("nan"), "text"])
+EPOCH = st.fixed_dictionaries(
+    {"val_acc1": st.sampled_from([0, 0.1, 75.75, 76, 76.5, 100])},
+    optional=dict.fromkeys(["val_acc5", "train_seconds", "train_loss", "val_loss"], ODD_VALUES),
+)
+
+
+@st.composite
+def any_run(draw):
+    first, epochs = draw(st.sampled_from([0, 0, 0, 2])), draw(st.lists(EPOCH, max_size=4))
+    return Run(
+        draw(st.sampled_from(["resnet18", "resnet50"])),
+        draw(st.sampled_from(["baseline", "pad-channel"])),
+        Conditions({"epochs": 4}, full_imagenet=True),
+        "made up",
+        history=dict(enumerate(epochs, first)),
+        finished=len(epochs) == 4 or draw(st.sampled_from([False, None])),
+        partial=first > 0,
+        costs=dict.fromkeys(["baseline", "pad-channel"], CostRecord(parameters=1, macs=1)),
+    )
+
+
+@given(st.lists(any_run(), min_size=4, max_size=16), st.sampled_from([None, 1, 3]))
+def test_any_runs_give_a_report_that_compares_like_with_like(runs, at_epoch):
+    options = Options(include_unfinished=True, include_partial=True, at_epoch=at_epoch)
+    report = report_on(runs, [], options)
+    assert len(counted(report)) + len(report.left_out) == len(runs)
+    if at_epoch or not all(run.finished for run in counted(report)):
+        assert len({run.epochs for run in counted(report)}) <= 1
+    assert not re.search(r"\b(nan|inf)\b", report_text(report, 100))

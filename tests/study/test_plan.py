@@ -29,7 +29,9 @@ def test_the_papers_studies(name, lr):
         assert run.config.recipe() == alone.recipe()
 
 
-@pytest.mark.parametrize("name", ["demo", "fashion-mnist", "padding-methods", "quick"])
+@pytest.mark.parametrize(
+    "name", ["demo", "fashion-mnist", "padding-methods", "padding-methods-small", "quick"]
+)
 def test_the_other_shipped_studies_plan(name):
     assert len(read_plan(SHIPPED / f"{name}.yaml", {}, {}).runs) >= 6
 

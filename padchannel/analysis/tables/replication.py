@@ -50,7 +50,7 @@ def claims_table(judged: Sequence[Claim], by_size: bool) -> Table:
         [
             f"{claim.name} ({claim.unit}): {subject(each.models)}",
             _amount(each.published, claim),
-            _amount(each.ours.value if each.ours else None, claim),
+            _amount(each.value, claim),
             _bounds(each, claim),
             probability(each.holm_p, 3),
             each.verdict,
