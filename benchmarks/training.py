@@ -45,6 +45,7 @@ COMPARISONS = [
     *(("padchannel+pad-channel", each, "padchannel", each) for each in PRECISIONS),
 ]
 UNFINISHED = 3
+_SETTINGS = ("batch_size", "crop", "compile", "skip_tuning")
 
 Run = dict[str, Any]
 
@@ -65,6 +66,9 @@ def parse_arguments() -> argparse.Namespace:
     )
     parser.add_argument(
         "--compile", action=argparse.BooleanOptionalAction, help="give padchannel this flag"
+    )
+    parser.add_argument(
+        "--skip-tuning", action="store_true", help="take channels-last, compiled and graphed"
     )
     parser.add_argument("--batch-size", type=int, default=32)
     parser.add_argument("--crop", type=int, default=224)
@@ -87,7 +91,7 @@ def main() -> None:
     report: dict[str, Any] = {
         "hardware": {"device": describe_device(device), "cores": usable_cores()},
         "versions": library_versions(device),
-        "settings": {key: vars(arguments)[key] for key in ("batch_size", "crop", "compile")}
+        "settings": {key: vars(arguments)[key] for key in _SETTINGS}
         | {"images": "photographs" if arguments.photos else "drawn"},
     }
     earlier = json.loads(out.read_text()) if out.exists() else {}
@@ -128,10 +132,19 @@ def measure(
     }
     if arguments.minutes:  # so that a form which hangs gets its verdict within one part
         settings["tune_minutes"] = 0.7 * arguments.minutes
+    steps_left = STEPS_WORTH_TUNING
+    if arguments.skip_tuning:  # as a run does that is too short to tune
+        steps_left -= 1
+        settings |= {
+            "channels_last": True,
+            "cuda_graph": True,
+            "compile": arguments.compile is not False,
+        }
+        settings["epochs"] = steps_left * arguments.batch_size // arguments.images - 1
     config = TrainConfig.of(read_config(model) | settings)
     device, form = find_device(arguments.device), None
     if implementation in OURS:  # as a run on all of ImageNet would
-        form = str(choose_form(config, device, STEPS_WORTH_TUNING, [], print))
+        form = str(choose_form(config, device, steps_left, [], print))
     # Either loader keeps two batches ready for each worker, so a round must be far longer.
     least = 8 * usable_cores() if device.type == "cuda" else 1
     began = time.perf_counter()
