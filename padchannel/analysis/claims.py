@@ -114,18 +114,23 @@ def _benefits(
     p_values[: len(sides)] = holm(p_values[: len(sides)])
     findings = []
     for (models, ours), p in zip(tests.items(), p_values, strict=True):
-        theirs, verdict = published_for(models), UNDECIDED
-        claimed = max(0, theirs or 0) if by_size else 0
-        if ours and p is not None and ours.low > 0:
-            if p < ALPHA:
-                verdict = SMALLER if ours.high < claimed else REPLICATED
-        elif ours and ours.high < claimed:
-            verdict = CONTRADICTED
+        theirs = published_for(models)
+        verdict = _verdict(ours, p, claimed=max(0, theirs or 0) if by_size else 0)
         value = ours.value if ours else None
         if ours is None and test is gain_test:
             value = mean_gain(*(sides[model] for model in models))
         findings.append(Finding(models, theirs, ours, verdict, value, p))
     return findings
+
+
+def _verdict(ours: Test | None, holm_p: float | None, claimed: float) -> str:
+    if ours is None or holm_p is None:
+        return UNDECIDED
+    if ours.low <= 0:
+        return CONTRADICTED if ours.high < claimed else UNDECIDED
+    if holm_p >= ALPHA:
+        return UNDECIDED
+    return SMALLER if ours.high < claimed else REPLICATED
 
 
 def _epochs_to(level: float, arm: Arm) -> list[float]:

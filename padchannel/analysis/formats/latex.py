@@ -61,7 +61,9 @@ def _block(block: Block) -> str:
             return f"\\{'subsub' * minor}section*{{{escape(text)}}}"
         case Code(lines):
             straight = (escape(line).replace("'", r"\textquotesingle{}") for line in lines)
-            return "{\\footnotesize\\ttfamily\n" + "\\par\n".join(straight) + "\\par}\n"
+            return (
+                "{\\footnotesize\\ttfamily\\parskip=0pt\n" + "\\par\n".join(straight) + "\\par}\n"
+            )
         case str():
             return f"{escape(block)}\n"
         case list():

@@ -65,6 +65,10 @@ def claims_table(judged: Sequence[Claim], by_size: bool) -> Table:
 
 def published_tables(arms: Sequence[Arm], differences: str) -> list[Table]:
     paper = split_arms(published.published_runs())
+    return [_gains_table(arms, paper, differences), _means_table(arms, paper, differences)]
+
+
+def _means_table(arms: Sequence[Arm], paper: Sequence[Arm], differences: str) -> Table:
     header = ["Architecture", "Runs", "Ours", "Published", "Diff", "95% interval"]
     notes = ["Mean best top-1. Published is Kim's Table 1. The interval is Welch's.", differences]
     means = Table("versus-published", "Means beside the published ones", header, [], notes)
@@ -73,7 +77,10 @@ def published_tables(arms: Sequence[Arm], differences: str) -> list[Table]:
             cells = percent(arm.mean), percent(theirs.mean), change(arm.mean - theirs.mean)
             bounds = interval(welch_test(arm.best, theirs.best))
             means.rows.append([arm.title, str(arm.n), *cells, bounds])
+    return means
 
+
+def _gains_table(arms: Sequence[Arm], paper: Sequence[Arm], differences: str) -> Table:
     header = ["Model", "Ours", "Our interval", "Published", "Its interval", "Diff", "95% interval"]
     notes = ["PadChannel's gain. The difference allows for both studies' seeds.", differences]
     gains = Table("gains", "Gains beside the published ones", header, [], notes)
@@ -85,7 +92,7 @@ def published_tables(arms: Sequence[Arm], differences: str) -> list[Table]:
         difference = change(gain - their_gain), interval(weighted_sum([test, their_test], [1, -1]))
         both = change(gain), interval(test), change(their_gain), interval(their_test)
         gains.rows.append([subject(models), *both, *difference])
-    return [gains, means]
+    return gains
 
 
 def subject(models: Sequence[str]) -> str:
